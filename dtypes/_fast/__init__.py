@@ -1,0 +1,1 @@
+"""The compiled modules, built from the top-level _fast folder. Their stubs are kept here."""

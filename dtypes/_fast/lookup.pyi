@@ -1,0 +1,3 @@
+from dtypes._types import Type
+
+def dtype(spec: object, system: str | None = None) -> Type: ...
