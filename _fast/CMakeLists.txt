@@ -26,7 +26,22 @@ function(add_cython_module name source)
   install(TARGETS ${name} DESTINATION dtypes/_fast)
 endfunction()
 
-add_cython_module(format format.pyx)
-add_cython_module(lookup lookup.pyx)
+foreach(name format lookup isa plan tiles threads strides arrays keywords backend cpu convert)
+  add_cython_module(${name} ${name}.pyx)
+endforeach()
+
+# The loops rely on inlining to specialise, whatever the compiler thinks of their size.
+function(add_loops isa)
+  add_cython_module(loops_${isa} loops/loops.pyx -O3 -Wno-psabi ${ARGN})
+  target_compile_definitions(loops_${isa} PRIVATE "CYTHON_INLINE=inline __attribute__((always_inline))")
+endfunction()
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  add_loops(avx512 -march=x86-64-v4 -mavx512vbmi -mprefer-vector-width=512)
+  add_loops(avx2 -march=x86-64-v3)
+  add_loops(baseline -march=x86-64-v2)
+else()
+  add_loops(baseline)
+endif()
 
 install(DIRECTORY include DESTINATION dtypes)

@@ -1,0 +1,76 @@
+// Instructions that stand in for the rounding core, or that move data, where the processor has them.
+// Each handles one vector. Where its HAS_ constant is false it is never called.
+#pragma once
+
+#include "simd.h"
+
+namespace dtypes {
+
+#if defined(__F16C__) || defined(__aarch64__)
+constexpr bool HAS_FLOAT16 = true;
+#else
+constexpr bool HAS_FLOAT16 = false;
+#endif
+
+DTYPES_INLINE void widen_float16(const char* from, char* to) {
+#if defined(__F16C__)
+  store(to, X86(cvtph_ps)(load<Vector<long long, VECTOR_BYTES / 16>>(from)));
+#elif defined(__aarch64__)
+  store(to, vcvt_f32_f16(load<float16x4_t>(from)));
+#endif
+}
+
+DTYPES_INLINE void narrow_to_float16(const char* from, char* to) {
+#if defined(__F16C__)
+  store(to, X86(cvtps_ph)(load<Vector<float>>(from), _MM_FROUND_TO_NEAREST_INT));
+#elif defined(__aarch64__)
+  store(to, vcvt_f16_f32(load<float32x4_t>(from)));
+#endif
+}
+
+// 256 bytes in four registers.
+struct ByteTable { Lanes8 quarters[256 / VECTOR_BYTES]; };
+
+#ifdef __AVX512VBMI__
+constexpr bool HAS_LOOKUP = true;
+
+DTYPES_INLINE Lanes8 look_up(const ByteTable& table, Lanes8 index) {
+  const auto& q = table.quarters;
+  return index < 128 ? Lanes8(_mm512_permutex2var_epi8(Native(q[0]), Native(index), Native(q[1])))
+                     : Lanes8(_mm512_permutex2var_epi8(Native(q[2]), Native(index), Native(q[3])));
+}
+
+// Stores 64 items of `size` bytes whose top two bytes are `low` and `high`, and whose others are zero.
+DTYPES_INLINE void store_top_bytes(char* to, Lanes8 low, Lanes8 high, int size) {
+  Lanes8 order;
+  for (int i = 0; i < 64; ++i) order[i] = i / size + i % 2 * 64;
+  const __mmask64 kept = size == 2 ? ~0ull : 0xccccccccccccccccull;
+  for (int part = 0; part < size; ++part, order += uint8_t(64 / size))
+    store(to + 64 * part, _mm512_maskz_permutex2var_epi8(kept, Native(low), Native(order), Native(high)));
+}
+#else
+constexpr bool HAS_LOOKUP = false;
+DTYPES_INLINE Lanes8 look_up(const ByteTable&, Lanes8 index) { __builtin_trap(); }
+DTYPES_INLINE void store_top_bytes(char*, Lanes8, Lanes8, int) { __builtin_trap(); }
+#endif
+
+// A store to an aligned address that skips the cache, and so does not read the line first.
+DTYPES_INLINE void stream(char* to, Lanes64 v) {
+#if defined(__AVX512VBMI__)
+  _mm512_stream_si512((Native*)to, Native(v));
+#elif defined(__AVX2__)
+  _mm256_stream_si256((Native*)to, Native(v));
+#elif defined(__x86_64__)
+  _mm_stream_si128((Native*)to, Native(v));
+#else
+  store(to, v);
+#endif
+}
+
+DTYPES_INLINE void finish_streaming() {
+#ifdef __x86_64__
+  _mm_sfence();
+#endif
+}
+
+}  // namespace dtypes

@@ -1,0 +1,3 @@
+from dtypes._fast.stages cimport Loops
+
+cdef const Loops* loops

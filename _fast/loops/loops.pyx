@@ -1,0 +1,45 @@
+"""Every inner loop. This one source is compiled once for each instruction set."""
+
+from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport uintptr_t
+
+from dtypes._fast.format cimport low_bits
+from dtypes._fast.simd cimport *
+from dtypes._fast.rule cimport Decoder, Rule, Target, mix, random_state
+from dtypes._fast.stages cimport *
+
+include "floats.pxi"
+include "integers.pxi"
+include "packing.pxi"
+
+
+cdef bint run(
+    const Stage* stage, const char* source, char* result, size_t n, const uint32_t* random
+) noexcept nogil:
+    if stage.action in (ROUND, ROUND_RANDOMLY, CHECK_EXACT):
+        return round_floats(stage, source, result, n, random)
+    if stage.action in (EXTEND, CLAMP, CHECK_RANGE, INTEGER_TO_FLOAT):
+        return run_on_integers(stage, source, result, n)
+    if stage.action in (DECODE, SHIFT_LEFT):
+        decode_floats(stage, source, result, n)
+    elif stage.action == LOOK_UP:
+        look_up_items(stage, source, result, n)
+    elif stage.action == REPLACE_NAN:
+        replace_nan(stage.replacement, <const double*>source, <double*>result, n)
+    else:
+        resize_floats(stage, source, result, n)
+    return False
+
+
+cdef void stream_bytes(const char* source, char* result, size_t size) noexcept nogil:
+    cdef size_t i
+    for i in range(size // VECTOR_BYTES):
+        stream(result + i * VECTOR_BYTES, load[Lanes64](source + i * VECTOR_BYTES))
+
+
+cdef void fence() noexcept nogil:
+    finish_streaming()
+
+
+cdef Loops loops = Loops(True, HAS_FLOAT16, HAS_LOOKUP, run, draw, stream_bytes, fence, pack, unpack)
+ADDRESS = <uintptr_t>&loops

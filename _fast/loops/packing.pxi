@@ -1,0 +1,100 @@
+# Between codes and a bit stream, lowest bits first. These take any n, and touch no byte past the end.
+
+cdef enum:
+    GROUPS = 256  # of eight codes, which pack into a whole number of bytes
+
+
+cdef inline uint64_t squeeze(uint64_t word, int half, int bits) noexcept nogil:
+    """In each field of 2 × `half` bits, move the upper half's `bits` bits down next to the lower's."""
+    cdef uint64_t lower = <uint64_t>-1 // ((<uint64_t>1 << half) + 1)
+    return (word & lower) | (word & ~lower) >> (half - bits)
+
+
+cdef inline uint64_t spread(uint64_t word, int half, int bits) noexcept nogil:
+    cdef uint64_t lower = <uint64_t>-1 // low_bits(2 * half) * low_bits(bits)
+    return (word & lower) | (word >> bits & lower) << half
+
+
+cdef inline void pack_serially(const code_t* codes, uint8_t* packed, size_t n, int bits) noexcept nogil:
+    cdef uint64_t pending = 0
+    cdef int count = 0
+    cdef size_t i
+    for i in range(n):
+        pending |= <uint64_t>codes[i] << count
+        count += bits
+        while count >= 8:
+            packed[0] = <uint8_t>pending
+            packed, pending, count = packed + 1, pending >> 8, count - 8
+    if count:
+        packed[0] = <uint8_t>pending
+
+
+cdef inline void unpack_serially(const uint8_t* packed, code_t* codes, size_t n, int bits) noexcept nogil:
+    cdef uint64_t pending = 0
+    cdef int count = 0
+    cdef size_t i
+    for i in range(n):
+        while count < bits:
+            pending |= <uint64_t>packed[0] << count
+            packed, count = packed + 1, count + 8
+        codes[i] = <code_t>(pending & low_bits(bits))
+        pending, count = pending >> bits, count - bits
+
+
+cdef inline size_t safe_groups(size_t n, int bits) noexcept nogil:
+    """How many groups can be moved as 8-byte words without passing the stream's end."""
+    return 0 if n * bits < 64 else min(<size_t>GROUPS, (n * bits // 8 - 8) // bits + 1)
+
+
+cdef void pack(const char* codes, uint8_t* packed, size_t n, int bits) noexcept nogil:
+    cdef uint64_t[GROUPS] words
+    cdef size_t i, groups
+    cdef uint16_t pair
+    if bits > 32:
+        pack_serially(<const uint64_t*>codes, packed, n, bits)
+        return
+    if bits > 16:
+        pack_serially(<const uint32_t*>codes, packed, n, bits)
+        return
+    if bits > 8:
+        pack_serially(<const uint16_t*>codes, packed, n, bits)
+        return
+    if bits == 4:
+        for i in range(n // 2):
+            pair = load[uint16_t](codes + 2 * i)
+            packed[i] = <uint8_t>(pair | pair >> 4)
+        codes, packed, n = codes + n - n % 2, packed + n // 2, n % 2
+    while groups := safe_groups(n, bits):
+        for i in range(groups):
+            words[i] = squeeze(squeeze(squeeze(load[uint64_t](codes + 8 * i), 8, bits), 16, 2 * bits), 32, 4 * bits)
+        for i in range(groups):
+            store(packed + i * bits, words[i])
+        codes, packed, n = codes + 8 * groups, packed + bits * groups, n - 8 * groups
+    pack_serially(<const uint8_t*>codes, packed, n, bits)
+
+
+cdef void unpack(const uint8_t* packed, char* codes, size_t n, int bits) noexcept nogil:
+    cdef uint64_t[GROUPS] words
+    cdef size_t i, groups
+    cdef uint16_t pair
+    if bits > 32:
+        unpack_serially(packed, <uint64_t*>codes, n, bits)
+        return
+    if bits > 16:
+        unpack_serially(packed, <uint32_t*>codes, n, bits)
+        return
+    if bits > 8:
+        unpack_serially(packed, <uint16_t*>codes, n, bits)
+        return
+    if bits == 4:
+        for i in range(n // 2):
+            pair = packed[i]
+            store(codes + 2 * i, <uint16_t>((pair | pair << 4) & 0x0F0F))
+        codes, packed, n = codes + n - n % 2, packed + n // 2, n % 2
+    while groups := safe_groups(n, bits):
+        for i in range(groups):
+            words[i] = load[uint64_t](packed + i * bits)
+        for i in range(groups):
+            store(codes + 8 * i, spread(spread(spread(words[i], 32, 4 * bits), 16, 2 * bits), 8, bits))
+        codes, packed, n = codes + 8 * groups, packed + bits * groups, n - 8 * groups
+    unpack_serially(packed, <uint8_t*>codes, n, bits)

@@ -1,0 +1,48 @@
+from libc.stdint cimport uint64_t
+
+from dtypes._fast.format cimport Format
+
+
+cdef extern from "dtypes/rule.h" namespace "dtypes" nogil:
+    enum class Rounding:
+        nearest_even
+        nearest_away
+        toward_zero
+        toward_positive
+        toward_negative
+        to_odd
+        stochastic
+
+    enum class Saturation:
+        none
+        finite
+        all
+
+    enum class Target:
+        signed_float
+        unsigned_float
+        integer
+        wide_integer
+
+    ctypedef struct Carrier:
+        int exponent_bits, mantissa_bits
+
+    ctypedef struct Rule:
+        Target target
+        uint64_t infinity, for_nan
+
+    bint can_carry(Carrier, const Format& to, int spare)
+    Rule make_rule(Carrier, const Format& to, Rounding, Saturation)
+
+
+cdef extern from "dtypes/decoding.h" namespace "dtypes" nogil:
+    ctypedef struct Decoder:
+        int shift
+
+    bint can_decode(const Format&, Carrier)
+    Decoder make_decoder(const Format&, Carrier)
+
+
+cdef extern from "dtypes/rounding.h" namespace "dtypes" nogil:
+    U mix[U](U z)
+    uint64_t random_state(uint64_t key, uint64_t index)

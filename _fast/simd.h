@@ -1,0 +1,149 @@
+// Vectors as wide as the instruction set allows, and the intrinsics that Cython cannot spell.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <utility>
+
+#if defined(__x86_64__)
+#include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+#endif
+
+#include "dtypes/decoding.h"
+#include "dtypes/rounding.h"
+
+namespace dtypes {
+
+#if defined(__AVX512VBMI__)
+constexpr int VECTOR_BYTES = 64;
+#define X86(name) _mm512_##name
+using Native = __m512i;
+#elif defined(__AVX2__)
+constexpr int VECTOR_BYTES = 32;
+#define X86(name) _mm256_##name
+using Native = __m256i;
+#elif defined(__x86_64__)
+constexpr int VECTOR_BYTES = 16;
+#define X86(name) _mm_##name
+using Native = __m128i;
+#else
+constexpr int VECTOR_BYTES = 16;
+#endif
+
+template <class T, int count> struct VectorOf { typedef T type __attribute__((vector_size(sizeof(T) * count))); };
+template <class T, int count = VECTOR_BYTES / sizeof(T)> using Vector = typename VectorOf<T, count>::type;
+using Lanes8 = Vector<uint8_t>;
+using Lanes16 = Vector<uint16_t>;
+using Lanes32 = Vector<uint32_t>;
+using Lanes64 = Vector<uint64_t>;
+
+template <> DTYPES_INLINE Lanes32 subtract_floats(Lanes32 a, Lanes32 b) {
+  return Lanes32(Vector<float>(a) - Vector<float>(b));
+}
+template <> DTYPES_INLINE Lanes64 subtract_floats(Lanes64 a, Lanes64 b) {
+  return Lanes64(Vector<double>(a) - Vector<double>(b));
+}
+template <> DTYPES_INLINE Lanes64 to_double_bits(Lanes64 n) {
+  return Lanes64(__builtin_convertvector(n, Vector<double>));
+}
+
+#ifdef X86
+template <> DTYPES_INLINE Lanes16 subtract_or_zero(Lanes16 a, Lanes16 b) {
+  return Lanes16(X86(subs_epu16)(Native(a), Native(b)));
+}
+#endif
+
+// The vector whose lane i is lane `pick(i)` of a followed by b.
+template <int (*pick)(int), class V, size_t... i> DTYPES_INLINE V shuffle(V a, V b, std::index_sequence<i...>) {
+#ifdef __clang__
+  return __builtin_shufflevector(a, b, pick(i)...);
+#else
+  return __builtin_shuffle(a, b, V{Lane<V>(pick(i))...});
+#endif
+}
+template <class V> constexpr int lane_count = sizeof(V) / sizeof(Lane<V>);
+template <int (*pick)(int), class V> DTYPES_INLINE V shuffle(V a, V b) {
+  return shuffle<pick>(a, b, std::make_index_sequence<lane_count<V>>());
+}
+
+template <class V> DTYPES_INLINE V load(const void* from) {
+  V v;
+  memcpy(&v, from, sizeof v);
+  return v;
+}
+template <class V> DTYPES_INLINE void store(void* to, V v) { memcpy(to, &v, sizeof v); }
+
+#if defined(X86) && !defined(__AVX512VBMI__)
+// No variable 16-bit shift here. The halves of a product with 2^(16 - shift) are the same two parts.
+template <> DTYPES_INLINE Split<Lanes16> split(Lanes16 value, Lanes16 shift) {
+  static constexpr uint8_t powers[32] = {0, 128, 64, 32, 16, 8, 4, 2, 1, 0, 0, 0, 0, 0, 0, 0,
+                                         0, 128, 64, 32, 16, 8, 4, 2, 1, 0, 0, 0, 0, 0, 0, 0};
+  // The high byte looks up `shift`, and the low byte `shift` + 8, which wraps around the table.
+  const Native power = X86(shuffle_epi8)(load<Native>(powers), Native(shift * 0x0101 + 8));
+  return {Lanes16(X86(mulhi_epu16)(Native(value), power)), value * Lanes16(power)};
+}
+#endif
+
+constexpr int even_lane(int i) { return 2 * i; }
+constexpr int odd_lane(int i) { return 2 * i + 1; }
+
+// Cython cannot name a fused type as a template argument, so some functions take an unused vector for it.
+
+// Two vectors' worth of double-width lanes, as their high halves (`whole`) and low halves (`fraction`).
+template <class V> DTYPES_INLINE Split<V> load_halves(V, const char* from) {
+  const V a = load<V>(from), b = load<V>(from + sizeof(V));
+  return {shuffle<odd_lane>(a, b), shuffle<even_lane>(a, b)};
+}
+
+// The high halves, with all that is below them as one sticky bit. This is rounding to odd, so a second
+// rounding with two bits to spare gives the same as one rounding of the full value.
+template <class V> DTYPES_INLINE V fold(Split<V> halves) { return halves.whole | lesser(halves.fraction, all<V>(1)); }
+
+template <class V, class T> DTYPES_INLINE V load_as(const char* from) {
+  return __builtin_convertvector(load<Vector<T, lane_count<V>>>(from), V);
+}
+template <class T, class V> DTYPES_INLINE void store_as(char* to, V v) {
+  store(to, __builtin_convertvector(v, Vector<T, lane_count<V>>));
+}
+
+// gcc splits a widening load in two, and narrows by more than a half one lane at a time.
+#ifdef X86
+template <> DTYPES_INLINE Lanes32 load_as<Lanes32, uint8_t>(const char* from) {
+  __m128i bytes{};
+  memcpy(&bytes, from, lane_count<Lanes32>);
+  return Lanes32(X86(cvtepu8_epi32)(bytes));
+}
+#endif
+#ifdef __AVX512VBMI__
+template <> DTYPES_INLINE Lanes32 load_as<Lanes32, uint16_t>(const char* from) {
+  return Lanes32(_mm512_cvtepu16_epi32(load<__m256i>(from)));
+}
+#else
+template <> DTYPES_INLINE void store_as<uint8_t>(char* to, Lanes32 v) {
+  store_as<uint8_t>(to, __builtin_convertvector(v, Vector<uint16_t, lane_count<Lanes32>>));
+}
+#endif
+
+// Lanes from, and to, unsigned items of `size` bytes, which is at most the lanes' own.
+template <class V> DTYPES_INLINE V load_items(V, const char* from, int size) {
+  if (size == sizeof(Lane<V>)) return load<V>(from);
+  if (size == 1 || width<V> == 16) return load_as<V, uint8_t>(from);
+  return size == 2 || width<V> == 32 ? load_as<V, uint16_t>(from) : load_as<V, uint32_t>(from);
+}
+template <class V> DTYPES_INLINE void store_items(char* to, V v, int size) {
+  if (size == sizeof(Lane<V>)) store(to, v);
+  else if (size == 1 || width<V> == 16) store_as<uint8_t>(to, v);
+  else if (size == 2 || width<V> == 32) store_as<uint16_t>(to, v);
+  else store_as<uint32_t>(to, v);
+}
+
+template <class V> DTYPES_INLINE bool any_above(V v, uint64_t limit) {
+  const Lanes64 above = Lanes64(subtract_or_zero(v, all<V>(limit)));
+  uint64_t any = 0;
+  for (int i = 0; i < lane_count<Lanes64>; ++i) any |= above[i];
+  return any;
+}
+
+}  // namespace dtypes

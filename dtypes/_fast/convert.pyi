@@ -1,0 +1,22 @@
+from typing import Any
+
+from dtypes._types import Type
+
+OPERATIONS: dict[str, int]
+
+def rounded_type(own: Type, target: Type) -> Type: ...
+def convert(
+    operation: int,
+    x: object,
+    to: object,
+    rounding: str,
+    saturate: bool,
+    nan: float | None,
+    seed: object,
+    offset: object,
+    out: object,
+    packed: bool = False,
+    source: object = None,
+    length: object = None,
+    /,
+) -> Any: ...

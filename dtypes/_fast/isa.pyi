@@ -1,0 +1,2 @@
+NAME: str
+SUPPORTED: tuple[str, ...]
