@@ -1,5 +1,6 @@
 """Exact, fast rounding and casting for the numeric types of machine learning."""
 
+from dtypes import systems as systems
 from dtypes._conversion import bitstring as bitstring
 from dtypes._conversion import cast as cast
 from dtypes._conversion import decode as decode
@@ -8,6 +9,7 @@ from dtypes._conversion import is_exact as is_exact
 from dtypes._conversion import round as round
 from dtypes._conversion import truncate as truncate
 from dtypes._fast.lookup import dtype as dtype
+from dtypes._fast.lookup import translate as translate
 from dtypes._fast.threads import get_num_threads as get_num_threads
 from dtypes._fast.threads import set_num_threads as set_num_threads
 from dtypes._types import TYPES as _TYPES
