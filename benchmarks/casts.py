@@ -1,0 +1,132 @@
+"""Casts on NumPy arrays beside the peers. Name sections to run only those."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import numpy as np
+from inputs import INPUTS, normal
+from peers import PEERS, ml_dtypes_cast, numpy_type, peer_casts
+from timing import best_times, print_table, threads, verdict
+
+import dtypes as dt
+from dtypes._fast import isa
+from dtypes._fast.keywords import ROUNDINGS
+
+SMALL, LARGE = 2**16, 2**26
+E4M3 = "float8_e4m3fn"
+NARROW = [E4M3, "float8_e5m2", "float6_e2m3fn", "float6_e3m2fn", "float4_e2m1fn"]
+NARROWING = [(source, to) for source in ("float32", "bfloat16") for to in NARROW]
+OTHERS = [
+    *(("float32", half) for half in ("bfloat16", "float16")),
+    *((source, "float32") for source in ("bfloat16", "float16", E4M3, "float8_e5m2")),
+    (E4M3, "bfloat16"),
+]
+Rows = Iterator[list[object]]
+
+
+def beside_peers(count: int) -> Rows:
+    values = {name: make(count) for name, make in INPUTS.items()}
+    for source, to in NARROWING + OTHERS:
+        row: list[object] = [f"{source} → {to}"]
+        for name in INPUTS:
+            x = dt.cast(values[name], source)
+            times = best_times(
+                {"ours": partial(dt.cast, x, to), **peer_casts(x, to)}, rounds=7 if count == SMALL else 2
+            )
+            if name == "normal":
+                row += [times[who] / count * 1e9 if who in times else "" for who in ("ours", *PEERS)]
+            ours = times.pop("ours")
+            target = 3 if count == LARGE or (source, to) in NARROWING else 1
+            row.append(verdict(min(times.values()) / ours, at_least=target))
+        yield row
+
+
+def in_cache() -> None:
+    with threads(1):
+        print_table(
+            "2^16 elements, one thread, ns an element",
+            ["cast", "dtypes", *PEERS, *INPUTS],
+            beside_peers(SMALL),
+        )
+
+
+def new_output() -> None:
+    title = "2^26 elements, new output, all cores, ns an element"
+    print_table(title, ["cast", "dtypes", *PEERS, *INPUTS], beside_peers(LARGE))
+
+
+def given_output() -> None:
+    values, cores = normal(LARGE), dt.get_num_threads()
+    parts = np.array_split(np.empty_like(values), cores), np.array_split(values, cores)
+
+    def rows(pool: ThreadPoolExecutor) -> Rows:
+        for source, to in NARROWING + OTHERS:
+            x, out = dt.cast(values, source), np.empty(LARGE, numpy_type(to))
+            times = best_times(
+                {"ours": partial(dt.cast, x, to, out=out), "copy": lambda: list(pool.map(np.copyto, *parts))}
+            )
+            ours, copy = (x.nbytes + out.nbytes) / times["ours"], 2 * values.nbytes / times["copy"]
+            yield [f"{source} → {to}", ours / 1e9, copy / 1e9, verdict(ours / copy, at_least=0.85)]
+
+    with ThreadPoolExecutor(cores) as pool:
+        print_table("2^26 elements, `out=`, all cores, GB/s", ["cast", "dtypes", "copy", "ratio"], rows(pool))
+
+
+def modes() -> None:
+    x = normal(SMALL)
+    with threads(1):
+        times = best_times(
+            {mode: partial(dt.cast, x, E4M3, rounding=mode, seed=1) for mode in ROUNDINGS}, rounds=15
+        )
+    rows = [
+        [
+            mode,
+            t / SMALL * 1e9,
+            verdict(t / times["nearest_even"], at_most=2.5 if mode == "stochastic" else 1.3),
+        ]
+        for mode, t in times.items()
+    ]
+    print_table("Modes, float32 → E4M3, 2^16 elements", ["mode", "ns an element", "time ratio"], rows)
+
+
+def tiny() -> None:
+    def rows(x: np.ndarray) -> Rows:
+        for to in ("bfloat16", "float16", E4M3):
+            kind = numpy_type(to)
+            times = best_times(
+                {"ours": lambda t=to: dt.cast(x, t), "astype": lambda k=kind: x.astype(k)}, rounds=15
+            )
+            yield [
+                to,
+                *(t * 1e9 for t in times.values()),
+                verdict(times["ours"] / times["astype"], at_most=1.5),
+            ]
+
+    print_table("16 float32 elements, ns a call", ["to", "dtypes", "astype", "time ratio"], rows(normal(16)))
+
+
+def avx2() -> None:
+    if "avx2" not in isa.SUPPORTED:
+        print("\nThis processor has no AVX2.")
+    elif isa.NAME != "avx2":
+        subprocess.run(
+            [sys.executable, __file__, "avx2"], env={**os.environ, "DTYPES_ISA": "avx2"}, check=True
+        )
+    else:
+        x = normal(SMALL)
+        with threads(1):
+            ours, peer = best_times(
+                {"ours": partial(dt.cast, x, E4M3), "peer": ml_dtypes_cast(x, E4M3)}
+            ).values()
+        row = [ours / SMALL * 1e9, peer / SMALL * 1e9, verdict(peer / ours, at_least=8)]
+        print_table("Forced to AVX2, float32 → E4M3, 2^16 elements", ["dtypes", "ml_dtypes", "ratio"], [row])
+
+
+if __name__ == "__main__":
+    sections = {run.__name__: run for run in (in_cache, new_output, given_output, modes, tiny, avx2)}
+    for section in sys.argv[1:] or sections:
+        sections[section]()

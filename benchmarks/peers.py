@@ -1,0 +1,77 @@
+"""The same cast in each peer, from an array that is already the peer's own."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax
+import ml_dtypes
+import numkong
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from timing import Call
+
+jax.config.update("jax_enable_x64", True)
+
+NUMKONG_NAMES = {
+    "bfloat16": "bf16",
+    "float8_e4m3fn": "e4m3",
+    "float8_e5m2": "e5m2",
+    "float6_e2m3fn": "e2m3",
+    "float6_e3m2fn": "e3m2",
+}
+
+
+def numpy_type(name: str) -> np.dtype[Any]:
+    return np.dtype(getattr(ml_dtypes, name, name))
+
+
+def to_torch(x: NDArray[Any]) -> torch.Tensor:
+    return torch.from_numpy(x.view(f"i{x.itemsize}")).view(getattr(torch, x.dtype.name))
+
+
+def ml_dtypes_cast(x: NDArray[Any], to: str) -> Call:
+    return partial(x.astype, numpy_type(to))
+
+
+def torch_cast(x: NDArray[Any], to: str) -> Call:
+    return partial(to_torch(x).to, getattr(torch, to))
+
+
+def jax_cast(x: NDArray[Any], to: str) -> Call:
+    array, cast = jax.device_put(x), jax.jit(lambda array: array.astype(numpy_type(to)))
+    return lambda: cast(array).block_until_ready()
+
+
+def numkong_cast(x: NDArray[Any], to: str) -> Call:
+    source: Any = x
+    if x.dtype.name in NUMKONG_NAMES:
+        source = numkong.from_pointer(
+            x.ctypes.data, x.shape, NUMKONG_NAMES[x.dtype.name], strides=x.strides, owner=x
+        )
+    return partial(numkong.astype, source, NUMKONG_NAMES.get(to, to))
+
+
+PEERS: dict[str, Callable[[NDArray[Any], str], Call]] = {
+    "ml_dtypes": ml_dtypes_cast,
+    "torch": torch_cast,
+    "JAX": jax_cast,
+    "NumKong": numkong_cast,
+}
+
+
+def peer_casts(x: NDArray[Any], to: str) -> dict[str, Call]:
+    """A call for each peer that has this cast."""
+    calls = {}
+    for name, prepare in PEERS.items():
+        # XLA aborts the process on FP6.
+        if name == "JAX" and "float6" in x.dtype.name + to:
+            continue
+        try:
+            call = prepare(x, to)
+            call()
+        except (AttributeError, TypeError, ValueError, RuntimeError, BufferError):
+            continue
+        calls[name] = call
+    return calls
