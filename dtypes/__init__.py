@@ -1,5 +1,8 @@
 """Exact, fast rounding and casting for the numeric types of machine learning."""
 
+import importlib as _importlib
+import typing as _typing
+
 from dtypes import systems as systems
 from dtypes._conversion import bitstring as bitstring
 from dtypes._conversion import cast as cast
@@ -15,6 +18,17 @@ from dtypes._fast.threads import set_num_threads as set_num_threads
 from dtypes._types import TYPES as _TYPES
 from dtypes._types import Type as Type
 from dtypes._types import float_format as float_format
+
+if _typing.TYPE_CHECKING:
+    from dtypes import testing as testing
+else:
+    _LOADED_ON_FIRST_USE = ("testing",)
+
+    def __getattr__(name: str) -> object:
+        if name not in _LOADED_ON_FIRST_USE:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return _importlib.import_module(f"{__name__}.{name}")
+
 
 bool = _TYPES["bool"]
 int1 = _TYPES["int1"]
