@@ -1,0 +1,193 @@
+"""Results do not depend on the instruction set, the caller's floating-point flags, threads or forks."""
+
+import ctypes
+import os
+import platform
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+from checks import CUSTOM, MODES, assert_codes, expected_codes, hard_array, options, run_python
+
+import dtypes as dt
+from dtypes._fast import isa
+
+# The word of glibc's fenv_t that controls vector arithmetic: its index, and the bits to set in it.
+CONTROL_WORDS = {
+    "x86_64": (7, {"flush": 0x8040, "down": 0x2000, "up": 0x4000, "chop and flush": 0xE040}),
+    "aarch64": (0, {"flush": 1 << 24, "down": 2 << 22, "up": 1 << 22, "chop and flush": 7 << 22}),
+}
+FLAGS = ["flush", "down", "up", "chop and flush"]
+needs_flags = pytest.mark.skipif(
+    platform.libc_ver()[0] != "glibc" or platform.machine() not in CONTROL_WORDS,
+    reason="sets floating-point flags through glibc",
+)
+
+
+@contextmanager
+def floating_point_flags(name):
+    """Set the flags, and check at the end that they are still set."""
+    libm = ctypes.CDLL("libm.so.6")
+    word, bits = CONTROL_WORDS[platform.machine()]
+    original, changed = (ctypes.c_uint32 * 8)(), (ctypes.c_uint32 * 8)()
+    libm.fegetenv(original)
+    libm.fegetenv(changed)
+    changed[word] |= bits[name]
+    libm.fesetenv(changed)
+    try:
+        yield
+        libm.fegetenv(changed)
+    finally:
+        libm.fesetenv(original)
+    assert changed[word] & bits["chop and flush"] == bits[name]
+
+
+@needs_flags
+@pytest.mark.parametrize("flags", FLAGS)
+def test_the_flags_do_change_numpy(flags):
+    x = np.array([2.0**-127, 0.1, -0.1] * 20)
+    with floating_point_flags(flags):
+        narrowed = x.astype(np.float32)
+    assert not np.array_equal(narrowed, x.astype(np.float32))
+
+
+@needs_flags
+@pytest.mark.kernels
+@pytest.mark.parametrize(
+    "source", [dt.float32, dt.float64, dt.bfloat16, dt.int64, dt.float8_e8m0fnu], ids=str
+)
+def test_flags_change_nothing(source):
+    targets = [dt.float64, dt.float32, dt.bfloat16, dt.float16, dt.float8_e4m3fn, dt.float8_e8m0fnu, dt.int8]
+    for to in [*targets, dt.int32, *CUSTOM[-4:]]:
+        x = hard_array(source, to, 1100)
+
+        def results(x=x, to=to):
+            arrays = [dt.encode(part, to, **options(to, mode)) for mode in MODES for part in (x, x[:9])]
+            arrays += [dt.round(x, to, nan=2.0**-130), dt.is_exact(x, to), dt.decode(arrays[0], to)]
+            return [array.tobytes() for array in arrays]
+
+        expected = results()
+        for flags in FLAGS:
+            with floating_point_flags(flags):
+                actual = results()
+            assert actual == expected, (to, flags)
+
+
+@needs_flags
+@pytest.mark.parametrize("flags", FLAGS)
+def test_flags_change_nothing_for_python_numbers(flags):
+    tiny = np.float32(2.0**-130)
+    with floating_point_flags(flags):
+        results = [
+            dt.round(2.0**-130, dt.bfloat16),
+            dt.decode(0x0008, dt.bfloat16),
+            dt.encode(5e-324, dt.bfloat16, rounding="toward_positive"),
+            dt.encode([tiny, 1.0], dt.bfloat16).tolist(),
+            dt.encode(np.nan, dt.bfloat16, nan=tiny),
+            dt.encode([2**53 + 1, 0.5], dt.int64).tolist(),
+            dt.encode(2**100 - 1, dt.bfloat16, rounding="toward_zero"),
+        ]
+    assert results == [2.0**-130, 2.0**-130, 1, [8, 0x3F80], 8, [2**53 + 1, 0], 0x717F]
+
+
+def assert_script_passes(script, **environment):
+    result = run_python("-c", f"import os, numpy as np, dtypes as dt\n{script}", **environment)
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+@needs_flags
+def test_workers_do_not_inherit_the_flags():
+    assert_script_passes(
+        """
+from test_environment import floating_point_flags
+x = np.full(2**21, 2.0**-127 + 2.0**-160)
+with floating_point_flags("chop and flush"):
+    codes = dt.encode(x, dt.float32), dt.encode(-x, dt.bfloat16)
+assert (codes[0] == 0x00400000).all() and (codes[1] == 0x8040).all()
+""",
+        DTYPES_NUM_THREADS="4",
+    )
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_threads_survive_fork():
+    """Even when the parent is in the middle of a conversion. An alarm ends a child that hangs."""
+    assert_script_passes(
+        """
+import signal, threading
+x = np.ones(2**21, np.float32)
+def convert():
+    return (dt.encode(x, dt.float8_e4m3fn) == 0x38).all()
+def keep_converting():
+    while not done.is_set():
+        dt.encode(x, dt.float8_e4m3fn)
+assert convert()
+done, statuses = threading.Event(), []
+for attempt in range(8):
+    if attempt == 1:
+        threading.Thread(target=keep_converting).start()
+    if os.fork() == 0:
+        signal.alarm(20)
+        os._exit(not convert())
+    statuses.append(os.wait()[1])
+done.set()
+assert statuses == [0] * 8 and convert(), statuses
+""",
+        DTYPES_NUM_THREADS="4",
+    )
+
+
+def test_calls_from_several_python_threads(set_threads):
+    set_threads(3)
+    to = dt.float8_e4m3fn
+    x = hard_array(dt.float32, to, 2**19 + 5)
+    expected = [expected_codes(x, to, rounding=rounding) for rounding in MODES[:3]]
+
+    def convert(number):
+        set_threads(number % 4 + 1)
+        assert_codes(dt.encode(x, to, rounding=MODES[number % 3]), expected[number % 3], to)
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(convert, range(60)))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs processor affinity")
+def test_threads_default_to_the_cores_that_the_process_may_use():
+    script = """
+import os
+os.environ.pop("DTYPES_NUM_THREADS", None)
+os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+import dtypes
+print(dtypes.get_num_threads())
+"""
+    assert run_python("-c", script).stdout == "1\n"
+
+
+def test_environment_variables_choose_threads_and_instruction_set():
+    script = "assert (dt.get_num_threads(), dt._fast.isa.NAME) == (7, 'baseline')"
+    assert_script_passes(script, DTYPES_NUM_THREADS="7", DTYPES_ISA="baseline")
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("DTYPES_ISA", "avx1024"), ("DTYPES_NUM_THREADS", "many"), ("DTYPES_NUM_THREADS", "0")],
+)
+def test_bad_environment_variables_are_named(name, value):
+    last_line = run_python("-c", "import dtypes", **{name: value}).stderr.splitlines()[-1]
+    assert last_line.startswith(("ImportError", "ValueError"))
+    assert name in last_line
+    assert value in last_line
+
+
+@pytest.mark.parametrize("name", [name for name in isa.SUPPORTED if name != isa.NAME])
+def test_the_other_instruction_sets(name):
+    """Run every test marked `kernels` again."""
+    files = ["rounding", "results", "reported_faults", "bad_input", "environment"]
+    result = run_python(
+        *["-m", "pytest", "-q", "-m", "kernels", "--capture=sys", "-p", "no:cacheprovider"],
+        *[f"test_{file}.py" for file in files],
+        DTYPES_ISA=name,
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
