@@ -2,11 +2,8 @@ from libc.stdint cimport uint8_t, uint64_t
 
 from dtypes._fast.format cimport Format
 from dtypes._fast.rule cimport Rounding, Saturation
-from dtypes._fast.stages cimport Loops, Stage
+from dtypes._fast.stages cimport MAX_STAGES, Loops, Stage
 
-
-cdef enum:
-    MAX_STAGES = 8
 
 cdef enum NanPolicy:
     KEEP_NAN  # or reject it, where the target has none

@@ -1,4 +1,4 @@
-# A stage is one pass over a tile. The planner chooses stages, and each instruction set's loops run them.
+# The stages of stages.h, and the loops that run one over a tile.
 
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 
@@ -9,41 +9,46 @@ cdef enum:
     STEP = 64  # a stage takes a multiple of this many elements
     TILE = 2048  # few enough that the stages' buffers stay in the first-level cache
 
-cdef enum Action:
-    ROUND  # carrier to code, in a deterministic mode
-    ROUND_RANDOMLY
-    CHECK_EXACT  # carrier to bool
-    DECODE  # float code to carrier
-    SHIFT_LEFT  # the same, for float32 cut short
-    REPLACE_NAN  # in float64
-    EXTEND  # an integer code to the standard type of its size
-    CLAMP  # integer to integer code
-    CHECK_RANGE  # integer to bool
-    INTEGER_TO_FLOAT  # this and the next three are the processor's own, to nearest even
-    RESIZE_FLOAT
-    WIDEN_FLOAT16
-    NARROW_TO_FLOAT16
-    LOOK_UP  # byte to anything
 
-# How the first three actions get their lanes.
-cdef enum Reading:
-    PLAIN
-    FOLDED  # from items twice as wide
-    HALVES  # float32 for bfloat16: the high half is the code and the low half the fraction
-    INTEGERS  # 64-bit integers for float64
+cdef extern from "stages.h" namespace "dtypes" nogil:
+    enum:
+        MAX_STAGES
 
-ctypedef struct Stage:
-    Action action
-    int source_size, result_size
-    bint source_signed
-    bint rejects  # whether a NaN, or an integer out of range, is an error
-    Reading reading
-    Rule rule
-    Decoder decoder
-    int64_t lowest
-    uint64_t highest, code_mask
-    double replacement
-    const uint8_t* table  # 256 top bytes, then 256 next bytes
+    enum Action:
+        ROUND
+        ROUND_RANDOMLY
+        CHECK_EXACT
+        DECODE
+        SHIFT_LEFT
+        REPLACE_NAN
+        EXTEND
+        CLAMP
+        CHECK_RANGE
+        INTEGER_TO_FLOAT
+        RESIZE_FLOAT
+        WIDEN_FLOAT16
+        NARROW_TO_FLOAT16
+        LOOK_UP
+
+    enum Reading:
+        PLAIN
+        FOLDED
+        HALVES
+        INTEGERS
+
+    ctypedef struct Stage:
+        Action action
+        int source_size, result_size
+        bint source_signed
+        bint rejects
+        Reading reading
+        Rule rule
+        Decoder decoder
+        int64_t lowest
+        uint64_t highest, code_mask
+        double replacement
+        const uint8_t* table
+
 
 ctypedef struct Loops:
     bint narrow_lanes, has_float16, has_lookup
