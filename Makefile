@@ -27,7 +27,7 @@ sanitize:
 	$(MAKE) build .venv-sanitize/dev.installed VENV=.venv-sanitize \
 	  BUILD_OPTIONS="-Cbuild-dir=build/sanitize -Ccmake.define.DTYPES_SANITIZE=ON -Cinstall.strip=false"
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
-	  ASAN_OPTIONS=detect_leaks=0 UBSAN_OPTIONS=print_stacktrace=1 PYTHONMALLOC=malloc \
+	  ASAN_OPTIONS=detect_leaks=0 PYTHONMALLOC=malloc \
 	  .venv-sanitize/bin/python -m pytest --capture=sys
 
 lint: $(VENV)/build.installed $(VENV)/dev.installed

@@ -6,6 +6,7 @@ import platform
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -184,10 +185,10 @@ def test_bad_environment_variables_are_named(name, value):
 @pytest.mark.parametrize("name", [name for name in isa.SUPPORTED if name != isa.NAME])
 def test_the_other_instruction_sets(name):
     """Run every test marked `kernels` again."""
-    files = ["rounding", "results", "reported_faults", "bad_input", "environment"]
-    result = run_python(
-        *["-m", "pytest", "-q", "-m", "kernels", "--capture=sys", "-p", "no:cacheprovider"],
-        *[f"test_{file}.py" for file in files],
-        DTYPES_ISA=name,
-    )
+    # Collecting the other files would import their frameworks for nothing.
+    files = [
+        file for file in Path(__file__).parent.glob("test_*.py") if "mark.kernels" in file.read_text("utf-8")
+    ]
+    arguments = ["-m", "kernels", "-q", "--tb=short", "--capture=sys", "-p", "no:cacheprovider", *files]
+    result = run_python("-m", "pytest", *arguments, DTYPES_ISA=name, PYTEST_ADDOPTS="")
     assert result.returncode == 0, result.stdout + result.stderr

@@ -214,6 +214,19 @@ def test_outputs_too_large_for_the_cache(source, to, set_threads):
         assert (room[start - 128 :] == 1).all()
 
 
+@pytest.mark.parametrize("rounding", ["toward_positive", "stochastic"])
+def test_a_large_array_equals_its_small_chunks(rounding, set_threads):
+    set_threads(3)
+    chunk, to = hard_array(dt.float32, dt.float8_e4m3fn, 50021), dt.float8_e4m3fn
+    x, keywords = np.tile(chunk, (200, 1)), options(to, rounding, saturate=True, nan=1)
+    codes, packed = dt.encode(x, to, **keywords), dt.encode(x, to, packed=True, **keywords)
+    dt.round(x, to, out=x, **keywords)
+    for row in range(len(x)):
+        assert_codes(codes[row], dt.encode(chunk, to, offset=row * chunk.size, **keywords), to, chunk)
+    assert np.array_equal(packed, codes)
+    assert np.array_equal(x, dt.decode(codes, to))
+
+
 WORDS = st.integers(0, 2**64 - 1) | st.sampled_from([2**32 - 3, 2**63 - 3, 2**64 - 3])
 SHAPES = st.sampled_from([(70,), (3, 67), (1100,), (33, 70), (2, 3, 700)])
 
