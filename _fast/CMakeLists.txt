@@ -45,3 +45,11 @@ else()
 endif()
 
 install(DIRECTORY include DESTINATION dtypes)
+
+set(GENERATED_CODES ${CMAKE_CURRENT_BINARY_DIR}/generated/codes.h ${CMAKE_CURRENT_BINARY_DIR}/generated/codes.pxi)
+add_custom_command(
+  OUTPUT ${GENERATED_CODES}
+  COMMAND Python::Interpreter ${FAST_DIR}/generate_codes.py ${CMAKE_CURRENT_BINARY_DIR}/generated
+  DEPENDS generate_codes.py ../dtypes/_type_table.py ../dtypes/_code_table.py)
+add_custom_target(codes ALL DEPENDS ${GENERATED_CODES})
+install(FILES ${GENERATED_CODES} DESTINATION dtypes/include/dtypes)

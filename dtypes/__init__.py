@@ -15,6 +15,7 @@ from dtypes._fast.lookup import dtype as dtype
 from dtypes._fast.lookup import translate as translate
 from dtypes._fast.threads import get_num_threads as get_num_threads
 from dtypes._fast.threads import set_num_threads as set_num_threads
+from dtypes._include import get_include as get_include
 from dtypes._types import TYPES as _TYPES
 from dtypes._types import Type as Type
 from dtypes._types import float_format as float_format
