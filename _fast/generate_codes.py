@@ -25,6 +25,10 @@ def function(signature: str, body: str) -> str:
     return f"DTYPES_TABLE constexpr {signature} {{\n{body}}}\n"
 
 
+def macro(name: str, value: str, where: str) -> str:
+    return f"#ifdef {where}\n#define {name} {value}\n#else\n#define {name}\n#endif\n"
+
+
 def format_fields(name: str) -> str:
     row = ROWS[name]
     kind, bits, *rest = row
@@ -67,14 +71,17 @@ def header() -> str:
     return "\n".join(
         [
             f'// {NOTICE}\n#pragma once\n\n#include "format.h"\n',
-            "#ifdef __CUDACC__\n#define DTYPES_TABLE __host__ __device__\n#else\n#define DTYPES_TABLE\n#endif",
-            "#ifdef __CUDA_ARCH__\n#define DTYPES_CONSTANT __device__\n#else\n#define DTYPES_CONSTANT\n#endif\n",
+            macro("DTYPES_TABLE", "__host__ __device__", where="__CUDACC__"),
+            macro("DTYPES_CONSTANT", "__device__", where="__CUDA_ARCH__"),
             "namespace dtypes {\n",
             f"enum class Type {{ {', '.join(NAMES.values())}, none }};",
             f"enum class System {{ {', '.join(SYSTEMS)} }};",
             "constexpr int no_number = -1;\n",
             function("Format format_of(Type type)", switch("type", formats, "{}")),
-            *(f"DTYPES_CONSTANT constexpr Format {name} = format_of(Type::{name});" for name in NAMES.values()),
+            *(
+                f"DTYPES_CONSTANT constexpr Format {name} = format_of(Type::{name});"
+                for name in NAMES.values()
+            ),
             function("const char* name_of(Type type)", switch("type", names, "nullptr")),
             *map(system_namespace, SYSTEMS),
             function("Type type_of(int code, System system)", by_system("type_of(code)", "Type::none")),

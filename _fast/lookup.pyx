@@ -19,6 +19,11 @@ cdef inline PyObject* get(dict answers, key) except? NULL:
     return PyDict_GetItemWithError(answers, key)
 
 
+cdef inline bint has_metaclass(spec) noexcept:
+    """JAX's scalar types do, and it hashes them in Python, so they are filed by address."""
+    return type(spec) is not type and PyType_Check(spec)
+
+
 @cython.final
 cdef class Memo:
     """The answers to one question, such as "which type is this in CUDA?"."""
@@ -32,8 +37,8 @@ cdef class Memo:
     cdef inline PyObject* find(self, spec) except? NULL:
         if type(spec) is str:
             return get(self.by_name, spec)
-        if PyType_Check(spec):
-            return get(self.by_address, <size_t><PyObject*>spec)  # JAX's scalar types hash in Python
+        if has_metaclass(spec):
+            return get(self.by_address, <size_t><PyObject*>spec)
         cdef PyObject* found = get(self.by_class, type(spec))
         if found != NULL and type(<object>found) is dict:
             return get(<dict>found, spec)
@@ -44,7 +49,7 @@ cdef class Memo:
         if isinstance(spec, np.dtype):
             # Each element type has its own class of dtype, whatever the byte order.
             self.by_class[type(spec)] = answer
-        elif PyType_Check(spec):
+        elif has_metaclass(spec):
             self.kept_alive.append(spec)
             self.by_address[<size_t><PyObject*>spec] = answer
         else:

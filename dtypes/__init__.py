@@ -3,7 +3,6 @@
 import importlib as _importlib
 import typing as _typing
 
-from dtypes import systems as systems
 from dtypes._conversion import bitstring as bitstring
 from dtypes._conversion import cast as cast
 from dtypes._conversion import decode as decode
@@ -21,9 +20,10 @@ from dtypes._types import Type as Type
 from dtypes._types import float_format as float_format
 
 if _typing.TYPE_CHECKING:
+    from dtypes import systems as systems
     from dtypes import testing as testing
 else:
-    _LOADED_ON_FIRST_USE = ("testing",)
+    _LOADED_ON_FIRST_USE = ("systems", "testing")
 
     def __getattr__(name: str) -> object:
         if name not in _LOADED_ON_FIRST_USE:

@@ -18,7 +18,6 @@ PROBE = TESTS / "native_probe.cpp"
 MODES = ["nearest_even", "nearest_away", "toward_zero", "toward_positive", "toward_negative", "to_odd"]
 MODES += ["stochastic"]
 ENCODABLE = [t for t in TYPES.values() if t.kind == "float" or (t.kind == "int" and t.bits not in (31, 64))]
-COMPILERS = ["g++", "clang++", "nvcc"]
 NO_CODE, SEED = 2**64 - 1, 7
 needs_nvcc = pytest.mark.skipif(shutil.which("nvcc") is None, reason="needs nvcc")
 
@@ -28,7 +27,7 @@ def build(compiler, *arguments):
     return subprocess.run(command, capture_output=True, text=True, timeout=300)
 
 
-@pytest.fixture(scope="module", params=COMPILERS)
+@pytest.fixture(scope="module", params=["g++", "clang++", "nvcc"])
 def probe(request, tmp_path_factory):
     compiler = request.param
     if shutil.which(compiler) is None:
@@ -64,11 +63,7 @@ def samples(source):
     return np.concatenate([x, anything[~np.isnan(anything)]])
 
 
-@pytest.mark.parametrize(
-    ("probe", "on_device"), [*((compiler, False) for compiler in COMPILERS), ("nvcc", True)], indirect=["probe"]
-)
-@pytest.mark.parametrize("source", [np.float32, np.float64])
-def test_rounding_equals_pythons(probe, source, on_device):
+def check_rounding(probe, source, on_device):
     x = samples(source)
     for t in ENCODABLE:
         for mode in MODES:
@@ -79,6 +74,17 @@ def test_rounding_equals_pythons(probe, source, on_device):
                 case = f"{t} {mode} {saturate=}"
                 np.testing.assert_array_equal(codes, expected, err_msg=case)
                 np.testing.assert_array_equal(values, dt.decode(expected, t, to="float64"), err_msg=case)
+
+
+@pytest.mark.parametrize("source", [np.float32, np.float64])
+def test_rounding_equals_pythons(probe, source):
+    check_rounding(probe, source, on_device=False)
+
+
+@pytest.mark.parametrize("probe", ["nvcc"], indirect=True)
+def test_rounding_in_a_kernel_equals_pythons(probe):
+    for source in (np.float32, np.float64):
+        check_rounding(probe, source, on_device=True)
 
 
 def test_no_code_where_there_is_no_answer(probe):
