@@ -113,11 +113,14 @@ assert (codes[0] == 0x00400000).all() and (codes[1] == 0x8040).all()
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
-def test_threads_survive_fork():
-    """Even when the parent is in the middle of a conversion. An alarm ends a child that hangs."""
+@pytest.mark.parametrize("parent_is_converting", [False, True])
+def test_threads_survive_fork(parent_is_converting):
+    """An alarm ends a child that hangs."""
+    if parent_is_converting and "libasan" in os.environ.get("LD_PRELOAD", ""):
+        pytest.skip("AddressSanitizer's own allocator deadlocks in the child of a busy process")
     assert_script_passes(
-        """
-import signal, threading
+        f"""
+import signal, threading, time
 x = np.ones(2**21, np.float32)
 def convert():
     return (dt.encode(x, dt.float8_e4m3fn) == 0x38).all()
@@ -126,9 +129,10 @@ def keep_converting():
         dt.encode(x, dt.float8_e4m3fn)
 assert convert()
 done, statuses = threading.Event(), []
-for attempt in range(8):
-    if attempt == 1:
-        threading.Thread(target=keep_converting).start()
+if {parent_is_converting}:
+    threading.Thread(target=keep_converting).start()
+time.sleep(0.1)
+for _ in range(8):
     if os.fork() == 0:
         signal.alarm(20)
         os._exit(not convert())
