@@ -38,7 +38,7 @@ cdef inline void unpack_serially(const uint8_t* packed, code_t* codes, size_t n,
             pending |= <uint64_t>packed[0] << count
             packed, count = packed + 1, count + 8
         codes[i] = <code_t>(pending & low_bits(bits))
-        pending, count = pending >> bits, count - bits
+        pending, count = pending >> 1 >> (bits - 1), count - bits  # a shift by 64 is undefined
 
 
 cdef inline size_t safe_groups(size_t n, int bits) noexcept nogil:
