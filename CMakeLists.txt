@@ -16,3 +16,4 @@ if(DTYPES_SANITIZE)
 endif()
 
 add_subdirectory(_fast)
+add_subdirectory(cuda)

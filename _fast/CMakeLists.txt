@@ -1,12 +1,12 @@
-set(FAST_DIR ${CMAKE_CURRENT_SOURCE_DIR})
+set(FAST_DIR ${CMAKE_CURRENT_SOURCE_DIR} CACHE INTERNAL "")
 
 # Cython finds dtypes._fast.*.pxd by package path, so the build tree links this folder there.
-set(PACKAGE_ROOT ${CMAKE_BINARY_DIR}/package)
+set(PACKAGE_ROOT ${CMAKE_BINARY_DIR}/package CACHE INTERNAL "")
 file(MAKE_DIRECTORY ${PACKAGE_ROOT}/dtypes)
 file(CREATE_LINK ${FAST_DIR} ${PACKAGE_ROOT}/dtypes/_fast SYMBOLIC)
 
 set(CYTHON_DIRECTIVES
-    language_level=3,boundscheck=False,wraparound=False,cdivision=True,auto_pickle=False)
+    language_level=3,boundscheck=False,wraparound=False,cdivision=True,auto_pickle=False CACHE INTERNAL "")
 
 # Builds `source` as the module dtypes._fast.<name>, with any further arguments as compiler flags.
 function(add_cython_module name source)

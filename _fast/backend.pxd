@@ -23,6 +23,7 @@ ctypedef struct Conversion:
     const Format* result  # differs from `target` only when rounding values
     Options options
     uint64_t key, offset
+    bint has_seed
     size_t count  # of values
     Rows source_rows, result_rows
 

@@ -163,6 +163,7 @@ def convert(
     call.options.rounding = <Rounding>rounding_of(rounding)
     call.options.saturation = Saturation.all if flag_of(saturate, "saturate") else Saturation.none
     call.key, call.offset = key_of(seed, call.options.rounding), unsigned_of(offset, "offset")
+    call.has_seed = seed is not None
     if nan is not None:
         set_nan(&call.options, nan, target, rounding, saturate)
 

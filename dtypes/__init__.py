@@ -20,10 +20,11 @@ from dtypes._types import Type as Type
 from dtypes._types import float_format as float_format
 
 if _typing.TYPE_CHECKING:
+    from dtypes import cuda as cuda
     from dtypes import systems as systems
     from dtypes import testing as testing
 else:
-    _LOADED_ON_FIRST_USE = ("systems", "testing")
+    _LOADED_ON_FIRST_USE = ("cuda", "systems", "testing")
 
     def __getattr__(name: str) -> object:
         if name not in _LOADED_ON_FIRST_USE:

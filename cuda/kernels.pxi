@@ -1,0 +1,64 @@
+# The declarations of kernels.h, and of what we use of the CUDA runtime.
+
+cdef extern from "cuda_runtime_api.h" nogil:
+    ctypedef enum cudaError_t:
+        cudaSuccess
+        cudaErrorInsufficientDriver
+        cudaErrorNoDevice
+        cudaErrorNoKernelImageForDevice
+
+    enum cudaDeviceAttr:
+        cudaDevAttrComputeCapabilityMajor
+        cudaDevAttrGlobalMemoryBusWidth
+        cudaDevAttrMemoryClockRate
+
+    enum cudaMemcpyKind:
+        cudaMemcpyDeviceToHost
+
+    enum cudaStreamCaptureStatus:
+        cudaStreamCaptureStatusNone
+
+    ctypedef void* cudaStream_t
+    const int CUDART_VERSION
+
+    const char* cudaGetErrorName(cudaError_t)
+    const char* cudaGetErrorString(cudaError_t)
+    cudaError_t cudaGetDeviceCount(int*)
+    cudaError_t cudaGetDevice(int*)
+    cudaError_t cudaSetDevice(int)
+    cudaError_t cudaDeviceGetAttribute(int*, cudaDeviceAttr, int device)
+    cudaError_t cudaStreamIsCapturing(cudaStream_t, cudaStreamCaptureStatus*)
+    cudaError_t cudaStreamSynchronize(cudaStream_t)
+    cudaError_t cudaMemsetAsync(void*, int, size_t, cudaStream_t)
+    cudaError_t cudaMemcpyAsync(void*, const void*, size_t, cudaMemcpyKind, cudaStream_t)
+
+
+cdef extern from "kernels.h" namespace "dtypes" nogil:
+    enum:
+        MAX_AXES
+        MAILBOXES
+
+    ctypedef struct Array:
+        char* data
+        int itemsize, ndim
+        bint aligned
+        int packed_bits
+        uint64_t row_length
+        int64_t[MAX_AXES] shape, strides
+
+    ctypedef struct Program:
+        int count
+        uint64_t key, offset
+        Stage[MAX_STAGES] stages
+
+    ctypedef struct Mailbox:
+        int64_t first_rejected
+
+    ctypedef struct ConversionJob:
+        Program program
+        Array x, out
+        uint64_t count
+        Mailbox* mailbox
+
+    cudaError_t launch_conversion(ConversionJob&, cudaStream_t)
+    cudaError_t find_mailboxes(Mailbox**)

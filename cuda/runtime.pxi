@@ -1,0 +1,97 @@
+# Devices, streams and statuses.
+
+cdef enum:
+    OLDEST_GENERATION = 8  # of compute capability
+
+
+cdef str describe(cudaError_t status):
+    advice = ""
+    if status == cudaErrorInsufficientDriver:
+        advice = f" Install an NVIDIA driver for CUDA {CUDART_VERSION // 1000} or later."
+    elif status == cudaErrorNoDevice:
+        advice = " Check nvidia-smi and CUDA_VISIBLE_DEVICES."
+    elif status == cudaErrorNoKernelImageForDevice:
+        advice = f" The kernels need compute capability {OLDEST_GENERATION}.0 or later."
+    return f"{cudaGetErrorName(status).decode()}: {cudaGetErrorString(status).decode()}.{advice}"
+
+
+cdef int check(cudaError_t status) except -1 nogil:
+    if status != cudaSuccess:
+        with gil:
+            raise RuntimeError(describe(status))
+    return 0
+
+
+cdef int attribute(cudaDeviceAttr which, int device) except? -1:
+    cdef int value = 0
+    check(cudaDeviceGetAttribute(&value, which, device))
+    return value
+
+
+cpdef int device_count() except -1:
+    """Raises where there is no driver or no device."""
+    cdef int count = 0
+    check(cudaGetDeviceCount(&count))
+    return count
+
+
+def is_supported(int device):
+    return attribute(cudaDevAttrComputeCapabilityMajor, device) >= OLDEST_GENERATION
+
+
+def memory_bus(int device):
+    """Its clock in kHz and its width in bits."""
+    return attribute(cudaDevAttrMemoryClockRate, device), attribute(cudaDevAttrGlobalMemoryBusWidth, device)
+
+
+# A call owns a mailbox while it waits, so threads on different streams do not wait for each other.
+cdef object free_mailboxes = queue.SimpleQueue()
+for number in range(MAILBOXES):
+    free_mailboxes.put(number)
+
+
+@cython.final
+cdef class Stream:
+    """A context in which an array's device is current, for work on the caller's stream."""
+
+    cdef cudaStream_t handle
+    cdef int device, previous_device
+    cdef object mailbox_number
+    cdef Mailbox* mailbox
+
+    def __cinit__(self, View view):
+        self.handle, self.device = <cudaStream_t>view.stream, view.device
+
+    def __enter__(self):
+        check(cudaGetDevice(&self.previous_device))
+        # Even where the number is the same, as a new thread has no context until it sets a device.
+        check(cudaSetDevice(self.device))
+        return self
+
+    def __exit__(self, *_):
+        if self.mailbox_number is not None:
+            free_mailboxes.put(self.mailbox_number)
+        if self.previous_device != self.device:
+            check(cudaSetDevice(self.previous_device))
+
+    cdef int refuse_capture(self, str reason) except -1:
+        cdef cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone
+        check(cudaStreamIsCapturing(self.handle, &capture))
+        if capture != cudaStreamCaptureStatusNone:
+            raise ValueError(f"A CUDA graph is being captured, and {reason}")
+        return 0
+
+    cdef Mailbox* open_mailbox(self) except NULL:
+        """An empty mailbox, until the context ends."""
+        self.mailbox_number = free_mailboxes.get()
+        check(find_mailboxes(&self.mailbox))
+        self.mailbox += <int>self.mailbox_number
+        check(cudaMemsetAsync(self.mailbox, 0xFF, sizeof(Mailbox), self.handle))
+        return self.mailbox
+
+    cdef Mailbox wait_for_mail(self) except *:
+        cdef Mailbox mail
+        with nogil:
+            check(cudaMemcpyAsync(&mail, self.mailbox, sizeof(Mailbox), cudaMemcpyDeviceToHost, self.handle))
+            check(cudaStreamSynchronize(self.handle))
+        return mail

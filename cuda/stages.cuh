@@ -1,0 +1,208 @@
+// Runs a plan's stages over a thread's registers.
+//
+// All threads take the same branch, once a stage, and each branch is an unrolled loop. So one kernel
+// serves every pair of formats. Lanes of 64 bits serve the plans that have an item so wide.
+#pragma once
+
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+#include <cuda_fp8.h>
+
+#include <cmath>
+
+#include "dtypes/rounding.h"
+#include "launch.cuh"
+
+namespace dtypes {
+
+// Replaces each v[i] by function(v[i], i), with the value taken as a `Value`.
+template <class Value, class U, int N, class Function> DTYPES_INLINE void map(U (&v)[N], Function function) {
+  UNROLL for (int i = 0; i < N; ++i) v[i] = function(Value(v[i]), i);
+}
+
+DTYPES_INLINE float as_float(uint32_t bits) { return reinterpret<float>(bits); }
+DTYPES_INLINE uint32_t bits_of(float value) { return reinterpret<uint32_t>(value); }
+DTYPES_INLINE uint64_t bits_of(double value) { return reinterpret<uint64_t>(value); }
+
+// The random bits of element `index + ahead`. Pass an `index` that the compiler knows to be even and a
+// constant `ahead`, and neighbours share one call of `mix`.
+DTYPES_INLINE uint32_t random_bits(uint64_t key, uint64_t index, int ahead = 0) {
+  const uint64_t state = random_state(key, index) + (random_state(0, ahead) - random_state(0, 0));
+  return mix(state) >> 32 * ((index + ahead) & 1);
+}
+
+// The hardware's conversions.
+
+inline Instruction instruction_for(const Stage& stage) {
+  constexpr Format targets[] = {
+      {Kind::floating, 16, 2, true, 8, 7, 127, true, true, true, true},  // in the order of Instruction
+      {Kind::floating, 8, 1, true, 4, 3, 7, false, true, true, true},
+      {Kind::floating, 8, 1, true, 5, 2, 15, true, true, true, true},
+  };
+  if (stage.action != ROUND || stage.source_size != 4) return Instruction::none;
+  for (int i = 0; i < 3; ++i) {
+    for (const Saturation saturation : {Saturation::none, targets[i].bits == 8 ? Saturation::all : Saturation::none}) {
+      const Rule a = stage.rule, b = make_rule({8, 23}, targets[i], Rounding::nearest_even, saturation);
+      if (a.target == b.target && a.normal_base == b.normal_base && a.subnormal_shift == b.subnormal_shift &&
+          a.sign_bit == b.sign_bit && a.least_signed == b.least_signed && a.largest[0] == b.largest[0] &&
+          a.threshold[0] == b.threshold[0] && a.limit[0] == b.limit[0] && a.for_infinity == b.for_infinity &&
+          a.for_nan == b.for_nan)
+        return Instruction(i + 1);
+    }
+  }
+  return Instruction::none;
+}
+
+// The instruction always saturates. The code after the largest is the one that shows an overflow.
+template <int N>
+DTYPES_INLINE void round_to_float8(uint32_t (&v)[N], __nv_fp8_interpretation_t format, float overflows_above) {
+  UNROLL for (int i = 0; i < N; i += 2) {
+    const float2 pair = {as_float(v[i]), as_float(v[i + 1])};
+    const uint32_t codes = __nv_cvt_float2_to_fp8x2(pair, __NV_SATFINITE, format);
+    v[i] = (codes & 0xff) + (fabsf(pair.x) > overflows_above);
+    v[i + 1] = (codes >> 8) + (fabsf(pair.y) > overflows_above);
+  }
+}
+
+// Returns false where this device lacks the instruction.
+template <int N> DTYPES_INLINE bool round_by_instruction(Instruction instruction, const Rule& rule, uint32_t (&v)[N]) {
+  if (instruction == Instruction::to_bfloat16) {
+    UNROLL for (int i = 0; i < N; i += 2) {
+      const __nv_bfloat162_raw codes = __floats2bfloat162_rn(as_float(v[i]), as_float(v[i + 1]));
+      v[i] = codes.x, v[i + 1] = codes.y;
+    }
+    return true;
+  }
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 890
+  return false;
+#else
+  // Half a step past the largest value is a tie, which goes down in E4M3 and up in E5M2.
+  const bool saturates = rule.for_infinity == rule.largest[0];
+  if (instruction == Instruction::to_e4m3) round_to_float8(v, __NV_E4M3, saturates ? INFINITY : 448 + 16);
+  if (instruction == Instruction::to_e5m2) round_to_float8(v, __NV_E5M2, saturates ? INFINITY : 57344 + 4096 - 0x1p-8f);
+  return instruction != Instruction::none;
+#endif
+}
+
+// The stages. Those that can reject return a mask, with bit i for v[i].
+
+template <class Bits, class U, int N, class Random>
+DTYPES_INLINE void round_by_core(const Stage& stage, Target target, U (&v)[N], Random random) {
+  Rule r = stage.rule;
+  r.target = target;
+  const auto find = [&](Bits& bits, bool exact_fraction) {
+    if constexpr (sizeof(Bits) == 8) {
+      if (stage.reading == INTEGERS) return locate_integer(bits, stage.source_signed);
+    }
+    return locate(bits, r, exact_fraction);
+  };
+  if (stage.action == ROUND) {
+    map<Bits>(v, [&](Bits bits, int) { const auto at = find(bits, false); return encode(bits, at, r); });
+  } else if (stage.action == ROUND_RANDOMLY) {
+    map<Bits>(v, [&](Bits bits, int i) { const auto at = find(bits, true); return encode_randomly(bits, at, Bits(random(i)), r); });
+  } else {
+    map<Bits>(v, [&](Bits bits, int) { const auto at = find(bits, false); return holds(bits, at, r); });
+  }
+}
+
+template <class Bits, class U, int N, class Random>
+DTYPES_INLINE uint32_t round_floats(const Stage& stage, Instruction instruction, U (&v)[N], Random random) {
+  uint32_t rejected = 0;
+  if (stage.rejects) {
+    UNROLL for (int i = 0; i < N; ++i) {
+      const auto value = reinterpret<std::conditional_t<sizeof(Bits) == 4, float, double>>(Bits(v[i]));
+      if (value != value) rejected |= 1u << i;
+    }
+  }
+  if constexpr (sizeof(U) == 4) {
+    if (round_by_instruction(instruction, stage.rule, v)) return rejected;
+    // A constant target leaves the compiler only that target's share of the core.
+    if (stage.rule.target == Target::signed_float) return round_by_core<Bits>(stage, Target::signed_float, v, random), rejected;
+  }
+  round_by_core<Bits>(stage, stage.rule.target, v, random);
+  return rejected;
+}
+
+template <class Integer, class U, int N> DTYPES_INLINE uint32_t convert_integers(const Stage& stage, U (&v)[N]) {
+  const int unused = 8 * (sizeof(U) - stage.source_size);
+  const Integer lowest = stage.lowest, highest = stage.highest;
+  const U mask = stage.code_mask;
+  uint32_t rejected = 0;
+  map<U>(v, [&](U item, int) { return Integer(item << unused) >> unused; });
+  if (stage.action == CHECK_RANGE) {
+    map<Integer>(v, [&](Integer n, int) { return lowest <= n && n <= highest; });
+  } else if (stage.action == CLAMP) {
+    map<Integer>(v, [&](Integer n, int i) {
+      const Integer clamped = lesser(greater(n, lowest), highest);
+      if (clamped != n) rejected |= 1u << i;
+      return clamped & mask;
+    });
+  } else if (sizeof(U) == 4 || stage.result_size == 4) {
+    map<Integer>(v, [](Integer n, int) { return bits_of(float(n)); });
+  } else {
+    map<Integer>(v, [](Integer n, int) { return bits_of(double(n)); });
+  }
+  return stage.rejects ? rejected : 0;
+}
+
+// The stages that read or write float64.
+template <int N, class Random> DTYPES_INLINE uint32_t run_wide_stage(const Stage& stage, uint64_t (&v)[N], Random random) {
+  if (stage.action == DECODE) {
+    map<uint64_t>(v, [&](uint64_t code, int) { return decode(code, stage.decoder); });
+  } else if (stage.action == REPLACE_NAN) {
+    map<uint64_t>(v, [&](uint64_t bits, int) { return bits << 1 > bits_of(double(INFINITY)) << 1 ? bits_of(stage.replacement) : bits; });
+  } else if (stage.action == RESIZE_FLOAT && stage.result_size == 8) {
+    map<uint32_t>(v, [](uint32_t bits, int) { return bits_of(double(as_float(bits))); });
+  } else if (stage.action == RESIZE_FLOAT) {
+    map<uint64_t>(v, [](uint64_t bits, int) { return bits_of(float(reinterpret<double>(bits))); });
+  } else {
+    return round_floats<uint64_t>(stage, Instruction::none, v, random);
+  }
+  return 0;
+}
+
+DTYPES_INLINE bool is_wide(const Stage& stage) { return stage.source_size == 8 || stage.result_size == 8; }
+
+template <class U, int N, class Random>
+DTYPES_INLINE uint32_t run_stage(const Stage& stage, Instruction instruction, U (&v)[N], Random random) {
+  switch (stage.action) {
+    case CLAMP:
+    case CHECK_RANGE:
+    case INTEGER_TO_FLOAT:
+      return stage.source_signed ? convert_integers<std::make_signed_t<U>>(stage, v) : convert_integers<U>(stage, v);
+    case EXTEND: {
+      // `lowest` is the sign bit and all above it, or zero.
+      const U lowest = stage.lowest, mask = stage.code_mask, item = low_bits(8 * stage.result_size);
+      map<U>(v, [&](U code, int) { return (((code & mask) ^ -lowest) + lowest) & item; });
+      return 0;
+    }
+    default:
+      if constexpr (sizeof(U) == 8) {
+        if (is_wide(stage)) return run_wide_stage(stage, v, random);
+      }
+  }
+  if (stage.action == SHIFT_LEFT) {
+    map<uint32_t>(v, [&](uint32_t code, int) { return code << stage.decoder.shift; });
+  } else if (stage.action == DECODE) {
+    map<uint32_t>(v, [&](uint32_t code, int) { return decode(code, stage.decoder); });
+  } else if (stage.action == WIDEN_FLOAT16) {
+    map<uint16_t>(v, [](uint16_t code, int) { return bits_of(__half2float(__half_raw{code})); });
+  } else if (stage.action == NARROW_TO_FLOAT16) {
+    UNROLL for (int i = 0; i < N; i += 2) {
+      const __half2_raw codes = __floats2half2_rn(as_float(v[i]), as_float(v[i + 1]));
+      v[i] = codes.x, v[i + 1] = codes.y;
+    }
+  } else {
+    return round_floats<uint32_t>(stage, instruction, v, random);
+  }
+  return 0;
+}
+
+// `random(i)` gives the random bits for v[i].
+template <class U, int N, class Random> DTYPES_INLINE uint32_t run_program(const Program& p, U (&v)[N], Random random) {
+  uint32_t rejected = 0;
+  KEEP_ROLLED for (int i = 0; i < p.count; ++i) rejected |= run_stage(p.stages[i], p.instructions[i], v, random);
+  return rejected;
+}
+
+}  // namespace dtypes

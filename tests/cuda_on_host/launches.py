@@ -1,0 +1,73 @@
+"""What the binding asks of the runtime. Only test_cuda_build.py runs these, under plugin.py."""
+
+import numpy as np
+import pytest
+from plugin import DeviceArray, binding, runtime
+
+import dtypes as dt
+
+DENSE_AND_TAIL = 5000
+CALLS = {
+    "cast": lambda x: dt.cast(x, "float8_e4m3fn"),
+    "seeded": lambda x: dt.cast(x, "bfloat16", rounding="stochastic", seed=0),
+    "replaced NaN": lambda x: dt.encode(x, "float4_e2m1fn", packed=True, nan=0.0),
+    "in place": lambda x: dt.round(x, "bfloat16", out=x),
+}
+UNCAPTURABLE = {
+    "nan=0.0": lambda x: dt.cast(x, "float4_e2m1fn"),
+    "invalid code": lambda x: dt.decode(x.astype(np.uint8), "float4_e2m1fn"),
+    "seed=": lambda x: dt.cast(x, "bfloat16", rounding="stochastic"),
+}
+
+
+@pytest.fixture
+def x():
+    for name in ("device", "capturing", "calls", "failing_call", "launches", "waits", "launch_device"):
+        setattr(runtime, name, 0)
+    return np.ones(DENSE_AND_TAIL, np.float32).view(DeviceArray)
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_a_call_is_captured_on_the_arrays_device_and_never_waits(name, x):
+    runtime.capturing = 1
+    CALLS[name](x)
+    assert (runtime.launches, runtime.waits) == (2, 0)
+    assert (runtime.launch_device, runtime.device) == (DeviceArray.ordinal, 0)
+
+
+@pytest.mark.parametrize("way_out", UNCAPTURABLE)
+def test_capture_refuses_what_it_would_freeze_or_hide(way_out, x):
+    runtime.capturing = 1
+    with pytest.raises(ValueError, match=f"captured.*{way_out}"):
+        UNCAPTURABLE[way_out](x)
+    assert (runtime.launches, runtime.waits, runtime.device) == (0, 0, 0)
+
+
+def test_a_target_without_nan_waits_once(x):
+    dt.cast(x, "float4_e2m1fn")
+    assert runtime.waits == 1
+
+
+@pytest.mark.parametrize("call", [*CALLS.values(), *UNCAPTURABLE.values()])
+def test_every_status_is_checked(call, x):
+    call(x)
+    for failing_call in range(1, runtime.calls + 1):
+        runtime.device, runtime.calls, runtime.failing_call = 0, 0, failing_call
+        with pytest.raises(RuntimeError, match="cudaErrorUnknown"):
+            call(x)
+
+
+def test_mailboxes_come_back_after_errors(x):
+    x[0] = np.nan
+    for _ in range(100):
+        with pytest.raises(ValueError, match=r"x\[0\] is NaN"):
+            dt.cast(x[:1], "int8")
+
+
+@pytest.mark.usefixtures("x")
+def test_device_queries():
+    assert dt.cuda._backend() is binding.CUDA
+    assert dt.cuda.is_available()
+    assert dt.cuda.memory_bandwidth(1) == 2560.0  # 2.5 GHz, twice a cycle, 512 bytes
+    with pytest.raises(ValueError, match="device=2 does not exist"):
+        dt.cuda.memory_bandwidth(2)
