@@ -2,9 +2,10 @@
 VENV ?= .venv
 BUILD_OPTIONS ?= -Cbuild-dir=build/editable
 PYTHON := $(VENV)/bin/python
+GPU_PYTHON := $(shell command -v python3)
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 
-.PHONY: build test lint exhaustive sanitize
+.PHONY: build test lint exhaustive sanitize gpu-check
 
 $(PYTHON):
 	python3 -m venv $(VENV)
@@ -29,6 +30,20 @@ sanitize:
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 	  ASAN_OPTIONS=detect_leaks=0 PYTHONMALLOC=malloc \
 	  .venv-sanitize/bin/python -m pytest --capture=sys
+
+# Downloads nothing: GPU_PYTHON must have the build tools, pytest, Hypothesis and a CUDA build of torch.
+# Without its memory pool, torch gives each tensor bounds that compute-sanitizer can see.
+gpu-check: export PYTHONPATH := $(abspath build/gpu/site)
+gpu-check: export XLA_PYTHON_CLIENT_PREALLOCATE := false
+gpu-check:
+	rm -rf $(PYTHONPATH)
+	DTYPES_CUDA=required $(GPU_PYTHON) -m pip install --quiet --no-index --no-build-isolation --no-deps \
+	  -Cbuild-dir=build/gpu/cmake --target $(PYTHONPATH) .
+	$(GPU_PYTHON) -P -c "import dtypes; dtypes.cuda.memory_bandwidth(); assert dtypes.cuda.is_available()"
+	$(GPU_PYTHON) -P -m pytest tests/gpu
+	PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --error-exitcode 1 --report-api-errors no \
+	  $(GPU_PYTHON) -P -m pytest -q tests/gpu/test_*_kernels.py -k "not every and not past_32_bits"
+	$(GPU_PYTHON) benchmarks/gpu.py
 
 lint: $(VENV)/build.installed $(VENV)/dev.installed
 	ruff check .

@@ -76,51 +76,82 @@ template <int N> DTYPES_INLINE bool round_by_instruction(Instruction instruction
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 890
   return false;
 #else
-  // Half a step past the largest value is a tie, which goes down in E4M3 and up in E5M2.
+  // Half a step past the largest value is a tie, which goes down in E4M3 (464) and up in E5M2 (61440).
   const bool saturates = rule.for_infinity == rule.largest[0];
-  if (instruction == Instruction::to_e4m3) round_to_float8(v, __NV_E4M3, saturates ? INFINITY : 448 + 16);
-  if (instruction == Instruction::to_e5m2) round_to_float8(v, __NV_E5M2, saturates ? INFINITY : 57344 + 4096 - 0x1p-8f);
+  if (instruction == Instruction::to_e4m3) round_to_float8(v, __NV_E4M3, saturates ? INFINITY : 464);
+  if (instruction == Instruction::to_e5m2) round_to_float8(v, __NV_E5M2, saturates ? INFINITY : 61440 - 0x1p-8f);
   return instruction != Instruction::none;
 #endif
 }
 
 // The stages. Those that can reject return a mask, with bit i for v[i].
 
+template <class U, int N> DTYPES_INLINE uint32_t largest_under(uint32_t mask, const U (&v)[N]) {
+  uint32_t largest = 0;
+  UNROLL for (int i = 0; i < N; ++i) largest = greater(largest, uint32_t(v[i]) & mask);
+  return largest;
+}
+
+// Callers make what they know of the two rules constant, and the compiler drops that part of the core.
 template <class Bits, class U, int N, class Random>
-DTYPES_INLINE void round_by_core(const Stage& stage, Target target, U (&v)[N], Random random) {
-  Rule r = stage.rule;
-  r.target = target;
-  const auto find = [&](Bits& bits, bool exact_fraction) {
+DTYPES_INLINE void round_by_core(const Stage& stage, Action action, const Rule& grid, const Rule& codes, U (&v)[N],
+                                 Random random) {
+  map<Bits>(v, [&](Bits bits, int i) {
+    Split<Bits> at = locate(bits, grid, action == ROUND_RANDOMLY);
     if constexpr (sizeof(Bits) == 8) {
-      if (stage.reading == INTEGERS) return locate_integer(bits, stage.source_signed);
+      if (stage.reading == INTEGERS) at = locate_integer(bits, stage.source_signed);
     }
-    return locate(bits, r, exact_fraction);
-  };
-  if (stage.action == ROUND) {
-    map<Bits>(v, [&](Bits bits, int) { const auto at = find(bits, false); return encode(bits, at, r); });
-  } else if (stage.action == ROUND_RANDOMLY) {
-    map<Bits>(v, [&](Bits bits, int i) { const auto at = find(bits, true); return encode_randomly(bits, at, Bits(random(i)), r); });
+    if (action == ROUND_RANDOMLY) return encode_randomly(bits, at, Bits(random(i)), codes);
+    return action == ROUND ? encode(bits, at, codes) : holds(bits, at, codes);
+  });
+}
+
+// Arithmetic, not memory, limits the narrow formats. So finite float32 values, bound for a common kind
+// of type, get a copy of the core for each kind of mode.
+template <int N, class Random>
+DTYPES_INLINE void round_finite(const Stage& stage, Target target, uint32_t (&v)[N], Random random) {
+  Rule grid = stage.rule;
+  grid.target = target, grid.least_signed = 0;
+  Rule codes = grid;
+  codes.infinity = ~uint64_t{0};  // which no magnitude reaches
+  if (stage.action == ROUND_RANDOMLY) {
+    round_by_core<uint32_t>(stage, ROUND_RANDOMLY, grid, codes, v, random);
+  } else if (grid.sign_selects) {
+    codes.odd_selects = 0, codes.sign_selects = top_bit<uint32_t>();
+    round_by_core<uint32_t>(stage, ROUND, grid, codes, v, random);
   } else {
-    map<Bits>(v, [&](Bits bits, int) { const auto at = find(bits, false); return holds(bits, at, r); });
+    codes.odd_selects = 1, codes.sign_selects = 0, codes.limit[1] = codes.limit[0];
+    round_by_core<uint32_t>(stage, ROUND, grid, codes, v, random);
   }
 }
 
 template <class Bits, class U, int N, class Random>
 DTYPES_INLINE uint32_t round_floats(const Stage& stage, Instruction instruction, U (&v)[N], Random random) {
-  uint32_t rejected = 0;
-  if (stage.rejects) {
-    UNROLL for (int i = 0; i < N; ++i) {
-      const auto value = reinterpret<std::conditional_t<sizeof(Bits) == 4, float, double>>(Bits(v[i]));
-      if (value != value) rejected |= 1u << i;
+  const Rule& r = stage.rule;
+  if constexpr (sizeof(U) == 4) {
+    if (round_by_instruction(instruction, r, v)) return 0;
+    if (stage.action != CHECK_EXACT && largest_under(INT32_MAX, v) < bits_of(INFINITY)) {
+      if (r.target == Target::integer) return round_finite(stage, Target::integer, v, random), 0;
+      if (r.target == Target::signed_float && !r.least_signed)
+        return round_finite(stage, Target::signed_float, v, random), 0;
     }
   }
-  if constexpr (sizeof(U) == 4) {
-    if (round_by_instruction(instruction, stage.rule, v)) return rejected;
-    // A constant target leaves the compiler only that target's share of the core.
-    if (stage.rule.target == Target::signed_float) return round_by_core<Bits>(stage, Target::signed_float, v, random), rejected;
-  }
-  round_by_core<Bits>(stage, stage.rule.target, v, random);
+  uint32_t rejected = 0;
+  UNROLL for (int i = 0; i < N; ++i) rejected |= uint32_t(stage.rejects && Bits(v[i] << 1) > Bits(r.infinity)) << i;
+  if (stage.action == ROUND) round_by_core<Bits>(stage, ROUND, r, r, v, random);
+  else if (stage.action == CHECK_EXACT) round_by_core<Bits>(stage, CHECK_EXACT, r, r, v, random);
+  else round_by_core<Bits>(stage, ROUND_RANDOMLY, r, r, v, random);
   return rejected;
+}
+
+template <class U, int N> DTYPES_INLINE void decode_to_float32(Decoder d, U (&v)[N]) {
+  if (d.nan_code != d.sign_bit && largest_under(d.magnitude_mask, v) <= d.max_code) {
+    // No code is special. The constants tell the compiler so.
+    d.magnitude_mask &= INT32_MAX, d.sign_bit = uint32_t(d.sign_bit);
+    d.max_code = d.inf_code = d.nan_code = ~uint64_t{0};
+    return map<uint32_t>(v, [&](uint32_t code, int) { return decode(code, d); });
+  }
+  map<uint32_t>(v, [&](uint32_t code, int) { return decode(code, d); });
 }
 
 template <class Integer, class U, int N> DTYPES_INLINE uint32_t convert_integers(const Stage& stage, U (&v)[N]) {
@@ -146,11 +177,13 @@ template <class Integer, class U, int N> DTYPES_INLINE uint32_t convert_integers
 }
 
 // The stages that read or write float64.
-template <int N, class Random> DTYPES_INLINE uint32_t run_wide_stage(const Stage& stage, uint64_t (&v)[N], Random random) {
+template <int N, class Random>
+DTYPES_INLINE uint32_t run_wide_stage(const Stage& stage, uint64_t (&v)[N], Random random) {
   if (stage.action == DECODE) {
     map<uint64_t>(v, [&](uint64_t code, int) { return decode(code, stage.decoder); });
   } else if (stage.action == REPLACE_NAN) {
-    map<uint64_t>(v, [&](uint64_t bits, int) { return bits << 1 > bits_of(double(INFINITY)) << 1 ? bits_of(stage.replacement) : bits; });
+    const uint64_t infinity = bits_of(double(INFINITY)), replacement = bits_of(stage.replacement);
+    map<uint64_t>(v, [&](uint64_t bits, int) { return bits << 1 > infinity << 1 ? replacement : bits; });
   } else if (stage.action == RESIZE_FLOAT && stage.result_size == 8) {
     map<uint32_t>(v, [](uint32_t bits, int) { return bits_of(double(as_float(bits))); });
   } else if (stage.action == RESIZE_FLOAT) {
@@ -184,7 +217,7 @@ DTYPES_INLINE uint32_t run_stage(const Stage& stage, Instruction instruction, U 
   if (stage.action == SHIFT_LEFT) {
     map<uint32_t>(v, [&](uint32_t code, int) { return code << stage.decoder.shift; });
   } else if (stage.action == DECODE) {
-    map<uint32_t>(v, [&](uint32_t code, int) { return decode(code, stage.decoder); });
+    decode_to_float32(stage.decoder, v);
   } else if (stage.action == WIDEN_FLOAT16) {
     map<uint16_t>(v, [](uint16_t code, int) { return bits_of(__half2float(__half_raw{code})); });
   } else if (stage.action == NARROW_TO_FLOAT16) {

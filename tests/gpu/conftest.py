@@ -34,6 +34,8 @@ class TorchDevice:
         return raw.view(dt.translate(tensor.dtype, to="numpy"))
 
     def zeros(self, count, t):
+        if self.name == "cuda" and self.torch.cuda.mem_get_info()[0] < count * t.itemsize + 2**28:
+            pytest.skip("too little device memory")
         return self.torch.zeros(count, dtype=getattr(self.torch, t.name), device=self.name)
 
 
