@@ -71,6 +71,7 @@ def test_ulp_distance_counts_steps_in_the_sorted_values(t):
     assert np.array_equal(testing.ulp_distance(values[:, None], values, t), abs(places[:, None] - places))
 
 
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(
     ("a", "b", "t", "distance"),
     [
@@ -79,6 +80,7 @@ def test_ulp_distance_counts_steps_in_the_sorted_values(t):
         (0.0, math.nan, "float4_e2m1fn", math.inf),
         (448.0, 1000.0, "float8_e4m3fn", math.inf),
         (1.0, 1.004, "bfloat16", 1),
+        (1.0, 4.0, "float8_e8m0fnu", 2),
         (np.float16(1), 1.004, None, 4),
         (1.0, 1 + 2**-52, None, 1),
         (-math.inf, math.inf, None, 2 * 0x7FF << 52),

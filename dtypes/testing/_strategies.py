@@ -116,8 +116,8 @@ def _codes_near_grid(draw: st.DrawFn, to: dt.Type, source: dt.Type) -> int:
     low = Fraction(dt.decode(below, to))
     spacing = max(below // binade, to.has_zero) - to.bias - to.mantissa_bits if to.kind == "float" else 0
     point = low + Fraction(2) ** spacing * draw(st.sampled_from((1, 1, 1, 0, 2))) / 2
-    # Between them, int and float hold every point that a source could.
     point = min(point, Fraction(source.max))
+    # Between them, int and float hold every point that a source could.
     number = int(point) if point.denominator == 1 and source.kind == "int" else float(point)
 
     # One code away is the closest miss. One higher bit is what a partial sticky mask loses.

@@ -28,7 +28,7 @@ def _round(x: NDArray[Any], t: dt.Type) -> _Rounded:
 def _ranks(codes: NDArray[np.uint64], t: dt.Type) -> NDArray[np.uint64]:
     """Unsigned numbers in the order of the values, one apart for neighbours and equal for ±0."""
     sign = np.uint64(sign_bit(t))
-    if t.kind != "float":
+    if t.kind != "float" or not t.signed:
         return codes ^ sign
     magnitudes = codes & ~sign
     return np.where(codes & sign, sign - magnitudes, sign + magnitudes)
@@ -48,7 +48,7 @@ def ulp_distance(a: object, b: object, type: object = None) -> NDArray[np.float6
     """
     a, b = np.asanyarray(a), np.asanyarray(b)
     t = dt.dtype(a.dtype if type is None else type)
-    return _distance(_round(a, t), _round(b, t), t)
+    return _distance(_round(a, t), _round(b, t), t)[()]
 
 
 def assert_within_ulps(actual: object, expected: object, ulps: float = 0, *, type: object = None) -> None:
