@@ -26,7 +26,8 @@ function(add_cython_module name source)
   install(TARGETS ${name} DESTINATION dtypes/_fast)
 endfunction()
 
-foreach(name format lookup isa plan tiles threads strides arrays keywords backend cpu convert)
+foreach(name format lookup isa plan tiles threads strides arrays keywords backend cpu convert
+             casts values quantizing dequantizing comparing scaled)
   add_cython_module(${name} ${name}.pyx)
 endforeach()
 

@@ -1,9 +1,11 @@
-from libc.stdint cimport uint64_t
+from libc.stdint cimport uint32_t, uint64_t
 
 from dtypes._fast.arrays cimport View
 from dtypes._fast.format cimport Format
 from dtypes._fast.plan cimport Options, Plan
 from dtypes._fast.rows cimport Rows
+from dtypes._fast.rule cimport Rounding
+from dtypes._fast.scaling cimport Blocks, Errors, ScaleRule
 from dtypes._fast.stages cimport Loops
 
 
@@ -27,13 +29,45 @@ ctypedef struct Conversion:
     size_t count  # of values
     Rows source_rows, result_rows
 
+# A scaled format laid over one shape.
+ctypedef struct Scaling:
+    Blocks blocks
+    ScaleRule rule
+    const Format* element
+    const Format* scale
+    Rows code_rows
+    bint one_scale  # all blocks share it
+    # For quantising:
+    Rounding rounding
+    uint64_t key, offset
+    bint has_seed, has_amax
+    uint32_t amax_bits  # a float32 to use in place of the tensor's largest magnitude
+    # For dequantising: the largest magnitude of a finite product.
+    float limit
+
+ctypedef struct Comparison:
+    const Scaling* scaling  # NULL where the approximation is a plain array
+    double low, high  # a value outside these, times its scale, counts as clipped
+
+
+cdef class Scaled:
+    cdef View codes, scales, global_scale  # the last is None outside NVFP4
+
 
 cdef void make_plan(Plan*, const Conversion*, const Loops*) noexcept nogil
+cdef void make_element_plan(Plan*, const Scaling*, const Loops*) noexcept nogil
+cdef void make_scale_plans(Plan* to_scale, Plan* from_scale, const Scaling*, const Loops*) noexcept nogil
 
 
 cdef class Backend:
     cdef bint convert(self, const Conversion*, View x, View out) except -1
     cdef Py_ssize_t first_rejected(self, const Conversion*, View x) except -2
+    cdef bint quantize(self, const Scaling*, View x, Scaled q) except -1
+    cdef int dequantize(self, const Scaling*, Scaled q, View out) except -1
+    cdef int largest_magnitude(self, View x, uint32_t* bits) except -1
+    cdef Py_ssize_t first_non_finite(self, View x) except -2
+    cdef int compare(self, const Comparison*, View x, View approximation, Scaled q, Errors*) except -1
 
 
+cdef void set_cpu(Backend) noexcept
 cdef Backend backend_of(View x)

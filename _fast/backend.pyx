@@ -1,8 +1,14 @@
 """What the CPU and CUDA have in common: a checked call, its plan, and the interface that runs it."""
 
-from dtypes._fast.plan cimport add_code_check, add_conversion, add_exactness, default_options, start_plan
+from dtypes._fast.format cimport NativeType
+from dtypes._fast.plan cimport *
+from dtypes._fast.rule cimport Saturation
 
 import importlib
+
+from dtypes._types import TYPES
+
+cdef NativeType FLOAT32 = TYPES["float32"]
 
 
 cdef void make_plan(Plan* plan, const Conversion* call, const Loops* loops) noexcept nogil:
@@ -19,8 +25,30 @@ cdef void make_plan(Plan* plan, const Conversion* call, const Loops* loops) noex
         add_conversion(plan, call.target, call.result, default_options())
 
 
+cdef void make_element_plan(Plan* plan, const Scaling* scaling, const Loops* loops) noexcept nogil:
+    """From float32 elements to codes. Only a block with a NaN scale has NaNs, and its codes are zero."""
+    cdef Options options = Options(scaling.rounding, Saturation.all, NAN_TO_CODE, 0, 0)
+    start_plan(plan, loops, 4)
+    plan.key, plan.offset = scaling.key, scaling.offset
+    add_conversion(plan, &FLOAT32.format, scaling.element, options)
+
+
+cdef void make_scale_plans(
+    Plan* to_scale, Plan* from_scale, const Scaling* scaling, const Loops* loops
+) noexcept nogil:
+    """From float32 to the scales' type, and back. MX scales need neither."""
+    start_plan(to_scale, loops, 4)
+    add_conversion(to_scale, &FLOAT32.format, scaling.scale, default_options())
+    start_plan(from_scale, loops, scaling.scale.itemsize)
+    add_conversion(from_scale, scaling.scale, &FLOAT32.format, default_options())
+
+
+cdef class Scaled:
+    """The arrays of a quantised value."""
+
+
 cdef class Backend:
-    """Runs calls on one kind of device. It is never given an empty array."""
+    """Runs calls on one kind of device. Only `quantize` is ever given an empty array."""
 
     cdef bint convert(self, const Conversion* call, View x, View out) except -1:
         """Fills `out`. Returns whether an element was rejected, which leaves `out` unspecified."""
@@ -30,15 +58,32 @@ cdef class Backend:
         """The C-order index of the first element that `convert` would reject, or -1. Writes nothing."""
         raise NotImplementedError
 
+    cdef bint quantize(self, const Scaling* scaling, View x, Scaled q) except -1:
+        """Fills q's new, contiguous arrays. Returns whether x has a NaN or Inf that the scheme refuses."""
+        raise NotImplementedError
+
+    cdef int dequantize(self, const Scaling* scaling, Scaled q, View out) except -1:
+        raise NotImplementedError
+
+    cdef int largest_magnitude(self, View x, uint32_t* bits) except -1:
+        """As float32's bits. Finite values beyond float32 saturate, here and in `quantize`."""
+        raise NotImplementedError
+
+    cdef Py_ssize_t first_non_finite(self, View x) except -2:
+        raise NotImplementedError
+
+    cdef int compare(self, const Comparison* call, View x, View y, Scaled q, Errors* errors) except -1:
+        """Adds the errors of y, or else of q, to `errors`."""
+        raise NotImplementedError
+
 
 cdef Backend cpu = None
 
 
-cdef Backend backend_of(View x):
-    # Both import this module, so they are loaded on first use.
+cdef void set_cpu(Backend backend) noexcept:
     global cpu
-    if x.on_cuda:
-        return importlib.import_module("dtypes.cuda")._backend()
-    if cpu is None:
-        cpu = importlib.import_module("dtypes._fast.cpu").CPU
-    return cpu
+    cpu = backend
+
+
+cdef Backend backend_of(View x):
+    return importlib.import_module("dtypes.cuda")._backend() if x.on_cuda else cpu

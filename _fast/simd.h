@@ -38,9 +38,13 @@ using Lanes8 = Vector<uint8_t>;
 using Lanes16 = Vector<uint16_t>;
 using Lanes32 = Vector<uint32_t>;
 using Lanes64 = Vector<uint64_t>;
+using Floats = Vector<float>;
+
+DTYPES_INLINE Floats as_floats(Lanes32 bits) { return Floats(bits); }
+DTYPES_INLINE Floats repeat(float value) { return value - Floats{}; }
 
 template <> DTYPES_INLINE Lanes32 subtract_floats(Lanes32 a, Lanes32 b) {
-  return Lanes32(Vector<float>(a) - Vector<float>(b));
+  return Lanes32(Floats(a) - Floats(b));
 }
 template <> DTYPES_INLINE Lanes64 subtract_floats(Lanes64 a, Lanes64 b) {
   return Lanes64(Vector<double>(a) - Vector<double>(b));

@@ -19,11 +19,16 @@ cdef extern from "hardware.h" namespace "dtypes" nogil:
         Lanes64 operator<<(int)
         Lanes64 operator&(Lanes64)
         Lanes64 operator+(Lanes64)
+    cppclass Floats:
+        pass
     cppclass Split[U]:
         U whole, fraction
     cppclass ByteTable:
         pass
 
+    Floats as_floats(Lanes32)
+    Floats repeat(float)
+    To reinterpret[To, From](From)
     U all[U](uint64_t value)
     U greater[U](U, U)
     bint any_above[U](U, uint64_t limit)

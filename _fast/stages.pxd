@@ -3,6 +3,7 @@
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 
 from dtypes._fast.rule cimport Decoder, Rule
+from dtypes._fast.scaling cimport Blocks, Errors, ScaleRule
 
 
 cdef enum:
@@ -50,6 +51,19 @@ cdef extern from "stages.h" namespace "dtypes" nogil:
         const uint8_t* table
 
 
+cdef enum Pass:
+    MEASURE  # raise each block's entry to its largest magnitude
+    TO_ELEMENTS
+    FROM_ELEMENTS
+
+# What a pass over a scaled format's blocks needs.
+ctypedef struct Sweep:
+    Blocks blocks
+    ScaleRule rule
+    float global_scale, limit
+    uint32_t* table  # a float32 for each block from `first_block` on
+    size_t first_block
+
 ctypedef struct Loops:
     bint narrow_lanes, has_float16, has_lookup
     # Returns whether an element was rejected.
@@ -59,3 +73,12 @@ ctypedef struct Loops:
     void (*finish_streaming)() noexcept nogil
     void (*pack)(const char* codes, uint8_t* packed, size_t n, int bits) noexcept nogil
     void (*unpack)(const uint8_t* packed, char* codes, size_t n, int bits) noexcept nogil
+    void (*sweep_blocks)(
+        const Sweep*, Pass, const char* x, int x_size, size_t start, size_t n, float* y
+    ) noexcept nogil
+    uint32_t (*largest_magnitude)(const char* x, int x_size, size_t n) noexcept nogil
+    void (*choose_scales)(const Sweep*, size_t n, uint8_t* mx_codes) noexcept nogil
+    void (*finish_scales)(const Sweep*, size_t n, const uint8_t* mx_codes) noexcept nogil
+    void (*compare)(
+        Errors*, const double* x, const double* y, const float* scales, double low, double high, size_t n
+    ) noexcept nogil

@@ -3,10 +3,12 @@
 from libc.stdint cimport uint8_t, uint32_t, uintptr_t
 from libc.string cimport memcpy, memmove, memset
 
+from dtypes._fast.processor cimport enter_default_float_mode, restore_float_mode
 from dtypes._fast.stages cimport LOOK_UP, ROUND_RANDOMLY, STEP, TILE, Stage
 
 cdef enum:
     LINE = 64
+    TABLES_FROM = 1024  # elements, from which a table repays its making
     TILE_BYTES = 8 * TILE
 
 
@@ -59,7 +61,7 @@ cdef bint run_plan(
         return False
 
     # A store that straddles two cache lines costs double, and a streaming one must not.
-    cdef size_t done = to_next_line(result) // result_size if n >= TILE or streams else 0
+    cdef size_t done = to_next_line(result) // result_size if n > TILE or streams else 0
     done = min(done, n)
     cdef bint rejected = run_padded(plan, source, result, done, index)
     cdef size_t most = n if plan.count == 1 and not (plan.is_random or streams) else TILE
@@ -78,7 +80,7 @@ cdef bint run_plan(
     )
 
 
-cdef void use_lookup(Plan* plan) noexcept nogil:
+cdef void use_tables(Plan* plan, size_t count) noexcept nogil:
     """Replaces the last stages by a table of their results, from the first that reads bytes."""
     cdef uint8_t[256] every_byte
     cdef uint32_t[256] results
@@ -86,16 +88,20 @@ cdef void use_lookup(Plan* plan) noexcept nogil:
     cdef Stage* first = end
     cdef Stage* stage = end
     cdef int size = plan.result_size, i
+    if count < TABLES_FROM or not plan.loops.has_lookup:
+        return
     while stage > plan.stages and not (stage[-1].rejects or stage[-1].action == ROUND_RANDOMLY):
         stage -= 1
         if stage.source_size == 1:
             first = stage
-    if first == end or size > 4 or not plan.loops.has_lookup:
+    if first == end or size > 4:
         return
 
     for i in range(256):
         every_byte[i] = i
+    cdef uint64_t float_mode = enter_default_float_mode()
     run_tile(first, end, plan, <char*>every_byte, <char*>results, 256, 0)
+    restore_float_mode(float_mode)
     cdef uint32_t below_top_bytes = 0
     if size == 1:
         memcpy(plan.table, results, 256)

@@ -10,12 +10,19 @@ from dtypes._conversion import encode as encode
 from dtypes._conversion import is_exact as is_exact
 from dtypes._conversion import round as round
 from dtypes._conversion import truncate as truncate
+from dtypes._fast import cpu as _cpu  # noqa: F401 (it registers the backend for host memory)
 from dtypes._fast.lookup import dtype as dtype
 from dtypes._fast.lookup import translate as translate
 from dtypes._fast.threads import get_num_threads as get_num_threads
 from dtypes._fast.threads import set_num_threads as set_num_threads
 from dtypes._include import get_include as get_include
 from dtypes._types import TYPES as _TYPES
+from dtypes._quantized import Quantized as Quantized
+from dtypes._scaled import ErrorReport as ErrorReport
+from dtypes._scaled import amax as amax
+from dtypes._scaled import dequantize as dequantize
+from dtypes._scaled import error_report as error_report
+from dtypes._scaled import quantize as quantize
 from dtypes._types import Type as Type
 from dtypes._types import float_format as float_format
 

@@ -1,16 +1,20 @@
 """Every inner loop. This one source is compiled once for each instruction set."""
 
+from libc.math cimport INFINITY, fabs
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.stdint cimport uintptr_t
 
 from dtypes._fast.format cimport low_bits
 from dtypes._fast.simd cimport *
 from dtypes._fast.rule cimport Decoder, Rule, Target, mix, random_state
+from dtypes._fast.scaling cimport *
 from dtypes._fast.stages cimport *
 
 include "floats.pxi"
 include "integers.pxi"
 include "packing.pxi"
+include "blocks.pxi"
+include "errors.pxi"
 
 
 cdef bint run(
@@ -41,5 +45,8 @@ cdef void fence() noexcept nogil:
     finish_streaming()
 
 
-cdef Loops loops = Loops(True, HAS_FLOAT16, HAS_LOOKUP, run, draw, stream_bytes, fence, pack, unpack)
+cdef Loops loops = Loops(
+    True, HAS_FLOAT16, HAS_LOOKUP, run, draw, stream_bytes, fence, pack, unpack,
+    sweep_blocks, largest_magnitude, choose_scales, finish_scales, compare,
+)
 ADDRESS = <uintptr_t>&loops

@@ -9,7 +9,7 @@ import numpy as np
 
 from dtypes._fast import cpu
 
-cdef Backend real_cpu = cpu.CPU
+cdef Backend real_cpu = cpu.Cpu()
 
 
 class DeviceArray(np.ndarray):
@@ -31,4 +31,4 @@ cdef class Router(Backend):
         return route(x).first_rejected(call, x)
 
 
-cpu.CPU = Router()
+set_cpu(Router())

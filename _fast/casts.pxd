@@ -1,0 +1,6 @@
+from dtypes._fast.arrays cimport View
+from dtypes._fast.backend cimport Conversion
+
+
+cdef bint convert(const Conversion*, View x, View out) except -1
+cdef Py_ssize_t first_rejected(const Conversion*, View x) except -2

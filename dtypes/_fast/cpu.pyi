@@ -1,0 +1,1 @@
+"""Importing this module makes it the backend for host memory."""

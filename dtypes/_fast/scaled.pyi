@@ -1,0 +1,35 @@
+from typing import Any, SupportsIndex
+
+from dtypes._fast.arrays import View
+from dtypes._quantized import Quantized
+from dtypes._schemes import Scheme
+from dtypes._types import Type
+
+SCALE_RULES: tuple[str, ...]
+
+class Layout:
+    scheme: Scheme
+    scale_type: Type
+    shape: tuple[int, ...]
+    codes_shape: tuple[int, ...]
+    scales_shape: tuple[int, ...]
+    axis: int
+
+def layout_of(scheme: Scheme, shape: tuple[int, ...], axis: SupportsIndex, rule: str, scale_type: object) -> Layout: ...
+def view_of(x: object) -> View: ...
+def check_parts(layout: Layout, codes: View, scales: View, global_scale: View | None) -> int: ...
+def quantize(
+    x: object,
+    scheme: Scheme,
+    axis: SupportsIndex,
+    scale_rule: str,
+    amax: object,
+    scale_type: object,
+    rounding: str,
+    seed: object,
+    offset: object,
+    /,
+) -> tuple[Layout, Any, Any, Any]: ...
+def dequantize(q: Quantized, to: object, out: object, /) -> Any: ...
+def amax(x: object, /) -> float: ...
+def compare(x: object, approximation: object, is_quantized: bool, /) -> tuple[int, float, float, float, int, int]: ...

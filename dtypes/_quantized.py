@@ -1,0 +1,120 @@
+"""The value that `quantize` returns."""
+
+import operator
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any, NoReturn, SupportsIndex
+
+import numpy as np
+
+import dtypes as dt
+from dtypes._fast.scaled import Layout, check_parts, layout_of, view_of
+from dtypes._schemes import scheme_named
+
+
+class Quantized:
+    """An array in a scaled format: element codes, and a scale for each block of them.
+
+    `quantize` makes one. The constructor makes one from existing bytes, without copying the codes.
+
+    Args:
+        codes: uint8, packed along the last axis for FP4 and FP6.
+        scales: of the scheme's scale type, or its codes as uint8. `fp8_*` scales may be any float type.
+        shape: of the values, needed only where the padding of a packed row hides it.
+        axis: along which the blocks run.
+        global_scale: NVFP4's float32 multiplier for the whole tensor.
+    """
+
+    __slots__ = ("_layout", "codes", "global_scale", "scales")
+    _layout: Layout
+    codes: Any
+    scales: Any
+    global_scale: Any
+
+    def __new__(
+        cls,
+        scheme: str,
+        codes: Any,
+        scales: Any,
+        *,
+        shape: Iterable[SupportsIndex] | None = None,
+        axis: SupportsIndex = -1,
+        global_scale: Any = None,
+    ) -> "Quantized":
+        row, stored = scheme_named(scheme), view_of(codes).sizes()
+        if shape is None:
+            shape = (*stored[:-1], stored[-1] * 8 // row.element.bits) if stored else ()
+        sizes = tuple(map(operator.index, shape))
+        if any(size < 0 for size in sizes):
+            raise ValueError(f"The shape {sizes} has a negative size.")
+        if view_of(scales).type is dt.uint8 and row.scale_type.bits == 8:
+            scales = dt.decode(scales, row.scale_type, row.scale_type)
+        if isinstance(global_scale, float | int | np.floating):
+            global_scale = np.asarray(dt.cast(global_scale, dt.float32))
+        layout = layout_of(row, sizes, axis, "floor", view_of(scales).type)
+        check_parts(layout, view_of(codes), view_of(scales), None if global_scale is None else view_of(global_scale))
+        return from_parts(layout, codes, scales, global_scale)
+
+    @property
+    def scheme(self) -> str:
+        return self._layout.scheme.name
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._layout.shape
+
+    @property
+    def axis(self) -> int:
+        return self._layout.axis
+
+    @property
+    def nbytes(self) -> int:
+        layout = self._layout
+        scale_bytes = layout.scale_type.nbytes(layout.scales_shape) + 4 * (self.global_scale is not None)
+        return dt.uint8.nbytes(layout.codes_shape) + scale_bytes
+
+    def swizzled_scales(self) -> Any:
+        """The scales as Blackwell's matrix kernels read them: flat for each matrix, padded with zero bytes."""
+        scale_type, ndim = self._layout.scale_type, len(self.shape)
+        if self._layout.scheme.family == "fp8" or self.axis < ndim - 2:
+            raise ValueError("Only MX and NVFP4 scales along one of the last two axes have a swizzled order.")
+        codes = dt.encode(self.scales, scale_type)
+        codes = codes.reshape(1, len(codes)) if ndim == 1 else codes.swapaxes(self.axis, ndim - 1)
+        *stack, rows, columns = codes.shape
+        down, across = -(-rows // 128), -(-columns // 4)
+        codes = dt.tensors.pad(dt.tensors.pad(codes, -rows % 128, axis=-2), -columns % 4, axis=-1)
+        tiles = codes.reshape(*stack, down, 4, 32, across, 4).swapaxes(-4, -2)
+        return dt.decode(tiles.reshape(*stack, down * across * 512), scale_type, scale_type)
+
+    def torch_fp4_codes(self) -> Any:
+        """The codes as a tensor of `torch.float4_e2m1fn_x2`, sharing their memory where torch can."""
+        if self._layout.scheme.element is not dt.float4_e2m1fn:
+            raise ValueError(f"The elements of {self.scheme} are not FP4. Use as_torch(q.codes).")
+        import torch
+
+        return dt.as_torch(self.codes).view(torch.float4_e2m1fn_x2)
+
+    def __setattr__(self, name: str, value: object = None) -> NoReturn:
+        raise AttributeError("A Quantized is immutable. Build another from its parts.")
+
+    __delattr__ = __setattr__
+
+    def __reduce__(self) -> tuple[Callable[..., "Quantized"], tuple[object, ...]]:
+        build = partial(Quantized, shape=self.shape, axis=self.axis, global_scale=self.global_scale)
+        return build, (self.scheme, self.codes, self.scales)
+
+    def __repr__(self) -> str:
+        return f"<Quantized {self.scheme}, shape {self.shape}, axis {self.axis}>"
+
+
+Quantized.__module__ = "dtypes"  # pickles then name only what is public
+
+
+def from_parts(layout: Layout, codes: Any, scales: Any, global_scale: Any) -> Quantized:
+    """Without the constructor's checks."""
+    q = object.__new__(Quantized)
+    object.__setattr__(q, "_layout", layout)
+    object.__setattr__(q, "codes", codes)
+    object.__setattr__(q, "scales", scales)
+    object.__setattr__(q, "global_scale", global_scale)
+    return q
