@@ -3,7 +3,7 @@
 from libc.stdint cimport uintptr_t
 
 from dtypes._fast.arrays cimport View
-from dtypes._fast.backend cimport *, set_cpu
+from dtypes._fast.backend cimport *
 
 import numpy as np
 
