@@ -94,3 +94,26 @@ def test_without_kernels_the_error_says_how_to_build_them():
     result = run_python("-c", code + "print(dt.cuda.is_built(), dt.cuda.is_available()); dt.cuda._backend()")
     assert result.stdout == "False False\n"
     assert re.search("RuntimeError: .*DTYPES_CUDA=required", result.stderr)
+
+
+@pytest.mark.parametrize(
+    ("setting", "has_nvcc", "error"),
+    [
+        ("off", True, None),
+        ("auto", False, None),
+        ("required", False, "no working nvcc"),
+        ("yes", True, "Use auto, off or required"),
+    ],
+)
+def test_build_setting(setting, has_nvcc, error, tmp_path):
+    """Each of these leaves the backend out, or stops the build."""
+    command = ["cmake", ROOT, "-GNinja", f"-DPython_EXECUTABLE={sys.executable}", f"-DDTYPES_CUDA={setting}"]
+    environment = os.environ | ({} if has_nvcc else {"CUDACXX": str(tmp_path / "nvcc")})
+    environment["PATH"] = os.pathsep.join((sysconfig.get_path("scripts"), environment["PATH"]))
+    result = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    if error:
+        assert result.returncode != 0
+        assert error in result.stderr
+    else:
+        assert result.returncode == 0, result.stderr
+        assert "binding.pyx" not in (tmp_path / "build.ninja").read_text()

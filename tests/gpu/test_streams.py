@@ -33,7 +33,9 @@ def test_a_graph_replays_on_new_values():
     assert torch.equal(codes.cpu(), dt.encode(x.cpu(), FP4, **keywords))
 
 
-@pytest.mark.parametrize(("keywords", "way_out"), [({}, "nan="), ({"nan": 0, "rounding": "stochastic"}, "seed=")])
+@pytest.mark.parametrize(
+    ("keywords", "way_out"), [({}, "nan="), ({"nan": 0, "rounding": "stochastic"}, "seed=")]
+)
 def test_a_refusal_leaves_the_capture_intact(keywords, way_out):
     x, graph = torch.ones(100, device="cuda"), torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
