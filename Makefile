@@ -5,7 +5,7 @@ PYTHON := $(VENV)/bin/python
 GPU_PYTHON := $(shell command -v python3)
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 
-.PHONY: build test lint exhaustive sanitize gpu-check
+.PHONY: build test lint exhaustive sanitize tosa-check gpu-check
 
 $(PYTHON):
 	python3 -m venv $(VENV)
@@ -30,6 +30,13 @@ sanitize:
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 	  ASAN_OPTIONS=detect_leaks=0 PYTHONMALLOC=malloc \
 	  .venv-sanitize/bin/python -m pytest --capture=sys
+
+# Arm's reference model replaces NumPy and ml_dtypes with older ones, so it goes in after the build tools.
+tosa-check:
+	$(MAKE) .venv-tosa/build.installed VENV=.venv-tosa
+	$(MAKE) .venv-tosa/tosa.installed VENV=.venv-tosa
+	$(MAKE) build VENV=.venv-tosa BUILD_OPTIONS=-Cbuild-dir=build/tosa
+	.venv-tosa/bin/python -m pytest tests/tosa_reference_model.py
 
 # Downloads nothing: GPU_PYTHON must have the build tools, pytest, Hypothesis and a CUDA build of torch.
 # Without its memory pool, torch gives each tensor bounds that compute-sanitizer can see.

@@ -4,7 +4,6 @@ import os
 import subprocess
 import sys
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
@@ -60,20 +59,15 @@ def new_output() -> None:
 
 
 def given_output() -> None:
-    values, cores = normal(LARGE), dt.get_num_threads()
-    parts = np.array_split(np.empty_like(values), cores), np.array_split(values, cores)
-
-    def rows(pool: ThreadPoolExecutor) -> Rows:
+    def rows(values: np.ndarray) -> Rows:
         for source, to in NARROWING + OTHERS:
             x, out = dt.cast(values, source), np.empty(LARGE, numpy_type(to))
-            times = best_times(
-                {"ours": partial(dt.cast, x, to, out=out), "copy": lambda: list(pool.map(np.copyto, *parts))}
-            )
-            ours, copy = (x.nbytes + out.nbytes) / times["ours"], 2 * values.nbytes / times["copy"]
-            yield [f"{source} → {to}", ours / 1e9, copy / 1e9, verdict(ours / copy, at_least=0.85)]
+            seconds = best_times({"ours": partial(dt.cast, x, to, out=out)})["ours"]
+            io = dt.bench.io_report(x.nbytes + out.nbytes, seconds * 1e6)
+            yield [f"{source} → {to}", io.throughput, io.bandwidth, verdict(io.efficiency, at_least=0.85)]
 
-    with ThreadPoolExecutor(cores) as pool:
-        print_table("2^26 elements, `out=`, all cores, GB/s", ["cast", "dtypes", "copy", "ratio"], rows(pool))
+    title = "2^26 elements, `out=`, all cores, GB/s"
+    print_table(title, ["cast", "dtypes", "copy", "ratio"], rows(normal(LARGE)))
 
 
 def modes() -> None:

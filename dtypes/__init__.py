@@ -27,11 +27,13 @@ from dtypes._types import Type as Type
 from dtypes._types import float_format as float_format
 
 if _typing.TYPE_CHECKING:
+    from dtypes import bench as bench
     from dtypes import cuda as cuda
     from dtypes import systems as systems
     from dtypes import testing as testing
+    from dtypes import tosa as tosa
 else:
-    _LOADED_ON_FIRST_USE = ("cuda", "systems", "testing")
+    _LOADED_ON_FIRST_USE = ("bench", "cuda", "systems", "testing", "tosa")
 
     def __getattr__(name: str) -> object:
         if name not in _LOADED_ON_FIRST_USE:
