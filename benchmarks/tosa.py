@@ -14,7 +14,7 @@ RNG = dt.tosa.RandomGenerator(0, dict.fromkeys(TYPES, (-2, 2)))
 
 
 def times() -> Iterator[list[object]]:
-    for power in (12, 16, 20, 24):
+    for power in (8, 12, 16, 20, 24):
         count = 2**power
         calls = {name: partial(RNG.rand_tensor, [count], name) for name in TYPES}
         best = best_times({"uniform": partial(RNG.uniform, -2, 2, [count]), **calls})

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from checks import assert_codes, codes_of, every_code, from_codes, hard_codes
+from checks import assert_codes, codes_of, every_code, expected_codes, from_codes, hard_codes
 from tosa_tools import tosa_reference_model as model
 from tosa_tools import tosa_serializer as serializer
 from tosa_tools.generator.tosa_random_gen import TosaHashRandomGenerator
@@ -14,7 +14,8 @@ CASTS = [
     *(("FP32", to) for to in ("FP16", "BF16", *FP8)),
     *((source, to) for source in ("FP16", "BF16") for to in ("FP32", *FP8)),
     *((source, to) for source in FP8 for to in ("FP32", "FP16", "BF16")),
-    *((source, to) for source in ("INT8", "INT16", "INT32") for to in ("FP16", "BF16")),
+    *((source, to) for source in ("INT8", "INT16") for to in ("FP16", "BF16")),
+    ("INT32", "FP16"),
 ]
 
 
@@ -54,6 +55,15 @@ def test_cast_agrees_on_every_value_that_is_not_nan(source, to):
     with np.errstate(invalid="ignore"):
         x = x[x == x]
     assert_codes(dt.encode(x, target), codes_of(run_cast_graph(x, source, to)), target, x)
+
+
+def test_the_model_rounds_int32_to_bf16_twice_and_we_round_once():
+    x = inputs(dt.int32, dt.bfloat16)
+    ours, theirs = dt.encode(x, dt.bfloat16), codes_of(run_cast_graph(x, "INT32", "BF16"))
+    assert_codes(dt.encode(dt.cast(x, dt.float32), dt.bfloat16), theirs, dt.bfloat16, x)
+    differ = ours != theirs
+    assert differ.any()
+    assert_codes(ours[differ], expected_codes(x[differ], dt.bfloat16), dt.bfloat16, x[differ])
 
 
 def test_tosa_1_has_the_serializers_numbers():

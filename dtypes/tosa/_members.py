@@ -16,7 +16,7 @@ else:
     DType = systems.tosa_0
 
 _TAGS = {
-    DType[code.name]: code.aliases[0] if code.aliases else code.name.lower()
+    DType(code.number): code.aliases[0] if code.aliases else code.name.lower()
     for code in SYSTEMS["tosa_0"].codes
 } | {DType.BOOL: "b", DType.SHAPE: "s"}
 _BY_NAME = {name: member for member, tag in _TAGS.items() for name in (member.name.lower(), tag)}

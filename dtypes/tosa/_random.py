@@ -7,13 +7,13 @@ import operator
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from numbers import Integral
-from typing import Any, Self, SupportsIndex, TypeVar
+from typing import Any, NamedTuple, Self, SupportsIndex, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dtypes._conversion import cast, round, truncate
-from dtypes._types import TYPES
+from dtypes._types import TYPES, Type
 from dtypes.tosa._members import DType, element_type, member_of
 
 Range = tuple[Any, Any]
@@ -50,8 +50,9 @@ class RandomGenerator(np.random.Generator):
     def dtype_range(self, type: object, high_inclusive: bool = False) -> Range:
         """The (low, high) that a type is drawn from. `high_inclusive` takes one off an integer's high."""
         member = member_of(type)
-        low, high = self._ranges.get(member) or _default_range(member)
-        return (low, high - 1) if high_inclusive and element_type(member).kind != "float" else (low, high)
+        recipe = _recipe(member)
+        low, high = self._ranges.get(member, recipe.default_range)
+        return (low, high - 1) if high_inclusive and recipe.kind != "float" else (low, high)
 
     def rand_int(self, low: int = 0, high: int = 256) -> np.int32:
         """One integer from `low` up to, but not including, `high`."""
@@ -70,21 +71,22 @@ class RandomGenerator(np.random.Generator):
         `data_range` stands in for the type's range in this call. BOOL ignores both.
         """
         member = member_of(type)
-        if member is DType.BOOL:
-            low, high = _default_range(member)
-        else:
-            low, high = self.dtype_range(member) if data_range is None else _checked_range(member, data_range)
-        t = element_type(member)
+        t, kind, tensor_type, bounds = _recipe(member)
+        if kind != "bool":
+            bounds = (
+                self._ranges.get(member, bounds) if data_range is None else _checked_range(member, data_range)
+            )
+        low, high = bounds
         try:
-            result = np.empty(shape, _tensor_type(member))
+            result = np.empty(shape, tensor_type)
         except (TypeError, ValueError) as error:
-            kind = TypeError if isinstance(error, TypeError) else ValueError
-            raise kind(f"shape={shape!r} is not the shape of an array: {error}") from None
+            fault = TypeError if isinstance(error, TypeError) else ValueError
+            raise fault(f"shape={shape!r} is not the shape of an array: {error}") from None
 
         flat = result.ravel()
         for start in range(0, flat.size, _CHUNK):
             part = flat[start : start + _CHUNK]
-            if t.kind != "float":
+            if kind != "float":
                 # Drawing in the narrow type would give another stream. For BOOL, this is what `choice` draws.
                 part[:] = self.integers(low, high, part.size)
             elif t.itemsize == part.itemsize:
@@ -133,21 +135,23 @@ def _integer_seed(seed: SupportsIndex) -> int:
     return int(seed)
 
 
-@cache
-def _tensor_type(member: DType) -> np.dtype[Any]:
-    t = element_type(member)
-    if t.kind == "int":
-        return np.dtype(f"{'i' if t.signed else 'u'}{t.itemsize}")
-    return np.dtype(t.name if member in (DType.BOOL, DType.FP16) else np.float32)
+class _Recipe(NamedTuple):
+    """What a draw needs to know of a type, in one look-up."""
+
+    type: Type
+    kind: str
+    tensor_type: np.dtype[Any]
+    default_range: Range
 
 
 @cache
-def _default_range(member: DType) -> Range:
+def _recipe(member: DType) -> _Recipe:
     t = element_type(member)
     if t.kind == "float":
-        return 0.0, 1.0
-    # TOSA's INT4 is symmetric.
-    return {DType.INT4: (-7, 8), DType.SHAPE: (1, 64)}.get(member, (t.min, t.max + 1))
+        return _Recipe(t, t.kind, np.dtype(np.float16 if member is DType.FP16 else np.float32), (0.0, 1.0))
+    tensor_type = np.dtype(bool if t.kind == "bool" else f"{'i' if t.signed else 'u'}{t.itemsize}")
+    narrower = {DType.INT4: (-7, 8), DType.SHAPE: (1, 64)}  # TOSA's INT4 is symmetric
+    return _Recipe(t, t.kind, tensor_type, narrower.get(member, _limits(member)))
 
 
 @cache
