@@ -12,25 +12,42 @@ cdef class View:
     cdef const Py_ssize_t* strides  # in bytes
     cdef readonly NativeType type
     cdef readonly bint writable
-    cdef bint swapped, is_new
-    cdef readonly bint on_cuda
-    cdef int device  # the CUDA ordinal
-    cdef void* stream  # the caller's current stream on that device
+    cdef bint is_new
+    cdef readonly bint swapped, on_cuda
+    cdef str elsewhere  # the kind of a device that is neither the CPU nor CUDA
+    cdef int device  # its ordinal
+    cdef void* stream  # the caller's current stream on a CUDA device
     cdef object owner  # keeps the memory, `shape` and `strides` alive
 
     cpdef tuple sizes(self)
+    cpdef tuple steps(self)
+    cpdef tuple place(self)
     cdef size_t count(self) noexcept
+
+
+cdef class BuiltView(View):
+    cdef Py_ssize_t[MAX_DIMS] own_shape, own_strides
+
+    cdef int set_rank(self, Py_ssize_t ndim) except -1
 
 
 cdef class Library:
     cdef readonly str name
+    cdef dict dtypes
 
-    cpdef View view(self, x)
+    cpdef find_dtype(self, NativeType type)
+    cpdef dtype_for(self, NativeType type)
     cpdef bint has(self, NativeType type) except -1
+    cpdef View locate(self, x)
+    cpdef View view(self, x)
+    cpdef View view_out(self, out)
     cpdef empty(self, x, NativeType type, tuple shape)
     cpdef finish(self, result, bint is_new)
+    cpdef bint intercepts(self, x, out) except -1
 
 
-cdef Library library_of(x)
+cpdef Library library_of(x)
+cpdef NativeType element_type(descriptor)
+cpdef int check_served(str kind) except -1
 cdef bint is_same_memory(View a, View b) noexcept
 cdef int check_overlap(View x, View out) except -1

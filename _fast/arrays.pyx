@@ -8,13 +8,22 @@ from libc.stdlib cimport llabs
 
 from dtypes._fast.lookup cimport dtype
 
+import importlib
 import sys
 from types import SimpleNamespace
 
 import ml_dtypes
 import numpy as np
 
-from dtypes._types import TYPES
+from dtypes._fast.lookup import translate
+
+# A package, the class of its arrays, and the module whose LIBRARY adapts them.
+ADAPTERS = [
+    ("torch", "Tensor", "dtypes._fast.torch_arrays"),
+    ("jax", "Array", "dtypes._libraries.jax_arrays"),
+    ("dtypes._libraries.jax_arrays", "Unfinished", "dtypes._libraries.jax_arrays"),
+    ("cupy", "ndarray", "dtypes._libraries.cupy_arrays"),
+]
 
 cnp.import_array()
 
@@ -31,6 +40,31 @@ cdef class View:
     cpdef tuple sizes(self):
         return tuple([self.shape[axis] for axis in range(self.ndim)])
 
+    cpdef tuple steps(self):
+        return tuple([self.strides[axis] for axis in range(self.ndim)])
+
+    cpdef tuple place(self):
+        """The device's kind and ordinal."""
+        return "cuda" if self.on_cuda else self.elsewhere or "cpu", self.device
+
+    def is_contiguous(self):
+        """In C order."""
+        cdef Py_ssize_t dense = self.type.format.itemsize
+        cdef int axis
+        for axis in range(self.ndim - 1, -1, -1):
+            if self.shape[axis] > 1 and self.strides[axis] != dense:
+                return self.count() == 0
+            dense *= self.shape[axis]
+        return True
+
+    @property
+    def pointer(self):
+        return <uintptr_t>self.data
+
+    @property
+    def stream_handle(self):
+        return <uintptr_t>self.stream
+
     cdef size_t count(self) noexcept:
         cdef size_t count = 1
         cdef int axis
@@ -39,70 +73,196 @@ cdef class View:
         return count
 
 
-cdef class Library:
-    """An adapter to one array library."""
+@cython.no_gc
+cdef class BuiltView(View):
+    """A view that holds its own shape and strides."""
 
-    cpdef View view(self, x):
-        raise NotImplementedError
+    cdef int set_rank(self, Py_ssize_t ndim) except -1:
+        if not 0 <= ndim <= MAX_DIMS:
+            raise ValueError(f"The array has {ndim} axes, and the limit is {MAX_DIMS}. Reshape it.")
+        self.ndim, self.shape, self.strides = ndim, self.own_shape, self.own_strides
+        return 0
+
+
+def view_at(owner, uintptr_t pointer, NativeType type, shape, strides, place, bint writable, uintptr_t stream=0):
+    """A view for adapters that are written in Python. `strides` are in bytes."""
+    cdef BuiltView view = BuiltView.__new__(BuiltView)
+    cdef int axis
+    view.set_rank(len(shape))
+    for axis in range(view.ndim):
+        view.own_shape[axis], view.own_strides[axis] = shape[axis], strides[axis]
+    view.owner, view.data, view.type, view.writable = owner, <char*>pointer, type, writable
+    kind, view.device = place
+    view.on_cuda, view.elsewhere = kind == "cuda", None if kind in ("cpu", "cuda") else kind
+    view.stream = <void*>stream
+    return view
+
+
+cpdef int check_served(str kind) except -1:
+    if kind != "cpu" and kind != "cuda":
+        raise ValueError(f"Cannot convert an array on the {kind} device. Move it to the CPU or to CUDA.")
+    return 0
+
+
+cpdef NativeType element_type(descriptor):
+    """The type of an array whose `dtype` is `descriptor`."""
+    try:
+        return dtype(descriptor)
+    except (TypeError, ValueError):
+        raise TypeError(f"Cannot convert elements of type {descriptor}. Pass fixed-width numbers.") from None
+
+
+def need_copy(copy, reason):
+    if copy is False:
+        raise ValueError(f"copy=False, but {reason}. Pass copy=None to allow a copy.")
+
+
+cdef class Library:
+    """An adapter to one array library. The defaults suit a library that is like NumPy."""
+
+    def __init__(self, name):
+        self.name, self.dtypes = name, {}
+
+    cpdef find_dtype(self, NativeType type):
+        """The library's dtype object for `type`. Without one it gives None or raises `ValueError`."""
+        return translate(type, "numpy")
+
+    cpdef dtype_for(self, NativeType type):
+        """`find_dtype`, remembered. None where there is none."""
+        found = self.dtypes.get(type)
+        if found is None:
+            try:
+                found = self.dtypes[type] = self.find_dtype(type)
+            except ValueError:
+                pass
+        return found
 
     cpdef bint has(self, NativeType type) except -1:
         """Whether the library has arrays of this type."""
+        return self.dtype_for(type) is not None
+
+    def lacks(self, NativeType type):
+        """The error for a type that the library does not have."""
+        return TypeError(
+            f"{self.name} has no {type.name} arrays. Use encode for the codes, or round for the values."
+        )
+
+    cpdef View locate(self, x):
+        """x's own memory, on whatever device."""
         raise NotImplementedError
 
+    def place(self, x):
+        """The kind and ordinal of x's device."""
+        return self.locate(x).place()
+
+    cpdef View view(self, x):
+        """Memory that a backend can read x's values from."""
+        cdef View view = self.locate(x)
+        if view.elsewhere is not None:
+            check_served(view.elsewhere)
+        return view
+
+    cpdef View view_out(self, out):
+        """The memory of an array that the caller passed to be written."""
+        return self.view(out)
+
     cpdef empty(self, x, NativeType type, tuple shape):
-        """A new array on x's device: C-contiguous of `shape`, or with None of x's shape in any axis order."""
+        """A new array on x's device: C-contiguous of `shape`, or with None x's shape in any axis order."""
         raise NotImplementedError
 
     cpdef finish(self, result, bint is_new):
         """What the caller gets once `result` has been written."""
         return result
 
+    cpdef bint intercepts(self, x, out) except -1:
+        """Whether a conversion is more than reading and writing memory, and so goes to `convert`."""
+        return False
 
-cdef dict NUMPY_DTYPES = {
-    named: np.dtype(scalar)
-    for name, named in TYPES.items()
-    if (scalar := getattr(ml_dtypes, name, None) or getattr(np, name, None))
-}
-cdef dict TYPES_BY_SCALAR = {descriptor.type: named for named, descriptor in NUMPY_DTYPES.items()}
+    def convert(self, call, x, out):
+        raise NotImplementedError
+
+    def copy(self, x):
+        """A C-contiguous, writable copy on x's device."""
+        return x.copy(order="C")
+
+    def pad(self, x, count, axis):
+        """A C-contiguous copy with `count` more elements along `axis`, whose bits are zero."""
+        shape = (*x.shape[:axis], x.shape[axis] + count, *x.shape[axis + 1:])
+        padded = self.empty(x, self.view(x).type, shape)
+        padded.view("u1").fill(0)
+        padded[tuple(map(slice, x.shape))] = x
+        return padded
+
+    # `copy` below is as in `as_numpy`. On the CPU, memory goes between libraries by way of NumPy.
+
+    def to_numpy(self, x, copy):
+        """x's values, sharing its memory where possible, and read-only if that is."""
+        raise NotImplementedError
+
+    def from_numpy(self, array, copy):
+        raise NotImplementedError
+
+    def exportable(self, x, copy):
+        """x, in a form whose `__dlpack__` works and gives the right values."""
+        return x
+
+    def from_device(self, Library source, x, copy):
+        raise NotImplementedError
 
 
 cdef class NumPy(Library):
-    def __cinit__(self):
-        self.name = f"NumPy with ml_dtypes {ml_dtypes.__version__}"
-
-    cpdef View view(self, x):
+    cpdef View locate(self, x):
         cdef cnp.ndarray array = x
         cdef View view = View.__new__(View)
         if type(x) is not cnp.ndarray and "numpy.ma" in sys.modules and isinstance(x, np.ma.MaskedArray):
             raise TypeError("A masked array would lose its mask. Pass its .filled(value) or its .data.")
-        view.type = TYPES_BY_SCALAR.get(<object>array.descr.typeobj)
-        if view.type is None:
-            if x.dtype.kind not in "iu":
-                raise TypeError(f"Cannot convert elements of type {x.dtype}. Pass fixed-width numbers.")
-            view.type = dtype(x.dtype.name)  # long long, where it is not NumPy's int64
+        view.type = element_type(array.descr)
         view.owner, view.data, view.ndim = x, <char*>cnp.PyArray_DATA(array), cnp.PyArray_NDIM(array)
         view.shape = <Py_ssize_t*>cnp.PyArray_DIMS(array)
         view.strides = <Py_ssize_t*>cnp.PyArray_STRIDES(array)
         view.writable, view.swapped = cnp.PyArray_ISWRITEABLE(array), cnp.PyArray_ISBYTESWAPPED(array)
         return view
 
-    cpdef bint has(self, NativeType type) except -1:
-        return type in NUMPY_DTYPES
-
     cpdef empty(self, x, NativeType type, tuple shape):
-        cdef cnp.dtype descriptor = NUMPY_DTYPES[type]
+        cdef cnp.dtype descriptor = self.dtype_for(type)
         if shape is not None:
             return np.empty(shape, descriptor)
         Py_INCREF(descriptor)
         return PyArray_NewLikeArray(x, cnp.NPY_KEEPORDER, descriptor, False)
 
+    def to_numpy(self, x, copy):
+        self.view(x)
+        return x
 
-cdef Library numpy_library = NumPy()
+    def from_numpy(self, array, copy):
+        return array.copy() if copy else array
 
 
-cdef Library library_of(x):
+cdef Library numpy_library = NumPy(f"NumPy with ml_dtypes {ml_dtypes.__version__}")
+NUMPY = numpy_library
+cdef dict libraries_by_class = {}
+
+
+cdef Library find_library(x):
+    for package, array_class, adapter in ADAPTERS:
+        # No array exists before its package has been imported.
+        if isinstance(x, getattr(sys.modules.get(package), array_class, ())):
+            return importlib.import_module(adapter).LIBRARY
+    if isinstance(x, View) or hasattr(x.__class__, "__dlpack__"):
+        return importlib.import_module("dtypes._libraries.other_arrays").LIBRARY
+    return None
+
+
+cpdef Library library_of(x):
     """None for anything that is not an array."""
-    return numpy_library if cnp.PyArray_Check(x) else None
+    if cnp.PyArray_Check(x):
+        return numpy_library
+    found = libraries_by_class.get(type(x), False)
+    if found is False:
+        if len(libraries_by_class) >= 256:  # classes that are made at run time must not pile up
+            libraries_by_class.clear()
+        found = libraries_by_class[type(x)] = find_library(x)
+    return found
 
 
 cdef bint is_same_memory(View a, View b) noexcept:
@@ -140,14 +300,14 @@ cdef bint may_overlap_itself(View view) noexcept:
     return False
 
 
-cdef addresses(View view):
-    """An array at the view's addresses, for NumPy's overlap solver, which never reads them."""
-    return np.asarray(SimpleNamespace(__array_interface__={
+def addresses(View view):
+    """The view's memory as a NumPy array of raw items, which keeps the view alive."""
+    return np.asarray(SimpleNamespace(owner=view, __array_interface__={
         "version": 3,
-        "data": (<uintptr_t>view.data, True),
+        "data": (view.pointer, not view.writable),
         "typestr": f"V{view.type.format.itemsize}",
         "shape": view.sizes(),
-        "strides": tuple([view.strides[axis] for axis in range(view.ndim)]),
+        "strides": view.steps(),
     }))
 
 

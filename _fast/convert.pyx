@@ -11,6 +11,7 @@ from dtypes._fast.rule cimport Rounding, Saturation
 
 import numpy as np
 
+from dtypes._fast.arrays import NUMPY, addresses
 from dtypes._python_values import as_codes, as_values, rounded_to_odd, single_number
 from dtypes._types import TYPES
 
@@ -54,6 +55,8 @@ cdef int set_nan(Options* options, nan, NativeType target, rounding, saturate) e
         raise ValueError(f"nan={nan!r} is no replacement, as {target.name} has no NaN. Pass nan=0.0.")
     if options.rounding == Rounding.stochastic:
         if not convert(IS_EXACT, nan, target, "nearest_even", False, None, None, 0, None) and -1e308 < nan < 1e308:
+            if target is FLOAT64:
+                raise ValueError(f"nan={nan!r} cannot be rounded to float64 at random. Pass a float.")
             options.nan, options.nan_value = NAN_TO_VALUE, nan
             return 0
     options.nan, options.nan_code = NAN_TO_CODE, int(convert(ENCODE, nan, target, rounding, saturate, None, 0, 0, None))
@@ -86,14 +89,29 @@ cdef tuple plan_packing(Conversion* call, View x):
     return (*outer, packed_size(length, call.target.bits))
 
 
-cdef View checked_out(out, Library library, View x, NativeType type, tuple shape):
+cpdef int check_library(Library library, out) except -1:
     if library_of(out) is not library:
         raise TypeError(f"out is a {out.__class__.__name__}. It must be an array of the same library as x.")
-    cdef View view = library.view(out)
-    if view.type is not type:
-        raise TypeError(f"out has type {view.type.name}, but the result has type {type.name}.")
-    if view.sizes() != shape:
-        raise ValueError(f"out has shape {view.sizes()}, but the result has shape {shape}.")
+    return 0
+
+
+def check_fit(tuple given, tuple needed):
+    """Compares the type, shape and device of `out` with the result's."""
+    for what, own, result in zip(("type", "shape", "device"), given, needed):
+        if own != result:
+            error = TypeError if what == "type" else ValueError
+            raise error(f"out has {what} {own}, but the result has {what} {result}.")
+
+
+cdef str device_name(View view):
+    return f"cuda:{view.device}" if view.on_cuda else "cpu"
+
+
+cdef View checked_out(out, Library library, View x, NativeType type, tuple shape):
+    check_library(library, out)
+    cdef View view = library.view_out(out)
+    if view.type is not type or view.sizes() != shape or device_name(view) != device_name(x):
+        check_fit((view.type, view.sizes(), device_name(view)), (type, shape, device_name(x)))
     if not view.writable:
         raise ValueError("out is read-only. Pass a writable array, or leave out out.")
     if view.count():
@@ -109,17 +127,25 @@ cdef bint is_broadcast(View x) noexcept:
     return False
 
 
+cdef integer_at(View x, Py_ssize_t index):
+    item = addresses(x).flat[index].tobytes()
+    return np.frombuffer(item[::-1] if x.swapped else item, NUMPY.dtype_for(x.type))[0]
+
+
 cdef rejection(Backend backend, const Conversion* call, View x, NativeType source, NativeType target, tuple shape):
     """The error for the first element that cannot be converted, or None."""
     cdef Conversion with_nan = call[0]
     cdef Py_ssize_t index = backend.first_rejected(call, x)
+    if not call.source_rows.bits:
+        shape = x.sizes()
     if index < 0:
         return None
     if call.operation == DECODE_CODES:
         with_nan.options.nan = NAN_TO_CODE
         if backend.first_rejected(&with_nan, x) == index:
+            code = "" if x.on_cuda else f" ({integer_at(x, index)})"
             return ValueError(
-                f"{element_name('codes', index, shape)} is not a code of {source.name}, whose codes are "
+                f"{element_name('codes', index, shape)}{code} is not a code of {source.name}, whose codes are "
                 f"0 to {(<object>1 << source.format.bits) - 1}. Pass unsigned codes, with packed=True if packed."
             )
     return ValueError(
@@ -129,9 +155,13 @@ cdef rejection(Backend backend, const Conversion* call, View x, NativeType sourc
 
 
 def convert(
-    int operation, x, to, rounding, saturate, nan, seed, offset, out, packed=False, source=None, length=None, /
+    int operation, x, to, rounding, saturate, nan, seed, offset, out, packed=False, source=None, length=None,
+    bint in_memory=False, /
 ):
-    """Runs any of the public conversion functions. `source` and `length` are `decode`'s."""
+    """Runs any of the public conversion functions. `source` and `length` are `decode`'s.
+
+    An adapter that has intercepted a call comes back with `in_memory`.
+    """
     cdef Library library = library_of(x)
     cdef NativeType source_type = None
     if operation == DECODE_CODES:
@@ -142,6 +172,11 @@ def convert(
         return convert_python_values(
             operation, x, target, rounding, saturate, nan, seed, offset, out, packed, source_type, length
         )
+    if not in_memory and library.intercepts(x, out):
+        from dtypes._libraries.call import Call
+        return library.convert(
+            Call(operation, target, rounding, saturate, nan, seed, offset, packed, source_type, length), x, out
+        )
 
     cdef View view = library.view(x)
     if operation != DECODE_CODES:
@@ -151,9 +186,7 @@ def convert(
     cdef bint packs = flag_of(packed, "packed")
     cdef NativeType result = result_type(<Operation>operation, source_type, target, packs)
     if not library.has(result):
-        raise TypeError(
-            f"{library.name} has no {result.name} arrays. Use encode for the codes, or round for the values."
-        )
+        raise library.lacks(result)
 
     cdef Conversion call
     call.operation, call.count = <Operation>operation, view.count()
@@ -187,10 +220,12 @@ def convert(
     cdef Backend backend = backend_of(view)
     if call.count:
         # In place, a rejected element must be found before anything is written.
-        if (is_same_memory(view, out_view) and backend.first_rejected(&call, view) >= 0) or backend.convert(
-            &call, view, out_view
-        ):
-            raise rejection(backend, &call, view, source_type, target, shape if call.source_rows.bits else view.sizes())
+        if is_same_memory(view, out_view) and backend.first_rejected(&call, view) >= 0:
+            raise rejection(backend, &call, view, source_type, target, shape)
+        if backend.convert(&call, view, out_view):
+            if not out_view.is_new:
+                library.finish(out, False)
+            raise rejection(backend, &call, view, source_type, target, shape)
     return library.finish(out, out_view.is_new)
 
 

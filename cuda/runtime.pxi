@@ -95,3 +95,11 @@ cdef class Stream:
             check(cudaMemcpyAsync(&mail, self.mailbox, sizeof(Mailbox), cudaMemcpyDeviceToHost, self.handle))
             check(cudaStreamSynchronize(self.handle))
         return mail
+
+
+def wait(View view):
+    """Returns once the view's stream has done all its work."""
+    cdef Stream stream
+    with Stream(view) as stream:
+        with nogil:
+            check(cudaStreamSynchronize(stream.handle))

@@ -16,6 +16,9 @@ from dtypes._fast.lookup import translate as translate
 from dtypes._fast.threads import get_num_threads as get_num_threads
 from dtypes._fast.threads import set_num_threads as set_num_threads
 from dtypes._include import get_include as get_include
+from dtypes._sharing import as_jax as as_jax
+from dtypes._sharing import as_numpy as as_numpy
+from dtypes._sharing import as_torch as as_torch
 from dtypes._types import TYPES as _TYPES
 from dtypes._quantized import Quantized as Quantized
 from dtypes._scaled import ErrorReport as ErrorReport
@@ -30,10 +33,11 @@ if _typing.TYPE_CHECKING:
     from dtypes import bench as bench
     from dtypes import cuda as cuda
     from dtypes import systems as systems
+    from dtypes import tensors as tensors
     from dtypes import testing as testing
     from dtypes import tosa as tosa
 else:
-    _LOADED_ON_FIRST_USE = ("bench", "cuda", "systems", "testing", "tosa")
+    _LOADED_ON_FIRST_USE = ("bench", "cuda", "systems", "tensors", "testing", "tosa")
 
     def __getattr__(name: str) -> object:
         if name not in _LOADED_ON_FIRST_USE:

@@ -3,7 +3,11 @@
 They are Python, so that editors, type checkers and tracing compilers can see into them.
 """
 
+import sys
+from collections.abc import Callable
 from typing import Any, Literal, SupportsIndex
+
+from numpy import ndarray
 
 from dtypes._fast.convert import OPERATIONS, convert
 from dtypes._fast.lookup import dtype
@@ -21,6 +25,16 @@ Rounding = Literal[
 _CAST, _ROUND, _IS_EXACT, _ENCODE, _DECODE = (
     OPERATIONS[name] for name in ("cast", "round", "is_exact", "encode", "decode")
 )
+
+
+def _engine() -> Callable[..., Any]:
+    """`convert`, or its stand-in while torch.compile reads this code, as that cannot see into Cython."""
+    torch = sys.modules.get("torch")
+    if torch is not None and torch.compiler.is_dynamo_compiling():
+        from dtypes._libraries.torch_compile import convert_in_graph
+
+        return convert_in_graph
+    return convert
 
 
 def cast(
@@ -46,7 +60,8 @@ def cast(
         offset: the C-order index of x's first element in that stream, for converting in chunks.
         out: an array of the result's type and shape to write into. It may be x itself.
     """
-    return convert(_CAST, x, to, rounding, saturate, nan, seed, offset, out)
+    run = convert if type(x) is ndarray else _engine()
+    return run(_CAST, x, to, rounding, saturate, nan, seed, offset, out)
 
 
 def round(
@@ -61,17 +76,20 @@ def round(
     out: Any = None,
 ) -> Any:
     """The values that `cast` gives, in the first of x's type, float32 and float64 that holds all of `to`."""
-    return convert(_ROUND, x, to, rounding, saturate, nan, seed, offset, out)
+    run = convert if type(x) is ndarray else _engine()
+    return run(_ROUND, x, to, rounding, saturate, nan, seed, offset, out)
 
 
 def truncate(x: Any, to: object, *, saturate: bool = False, nan: float | None = None, out: Any = None) -> Any:
     """`round` toward zero, which drops the low bits. A finite value stays finite, and NaN stays NaN."""
-    return convert(_ROUND, x, to, "toward_zero", saturate, nan, None, 0, out)
+    run = convert if type(x) is ndarray else _engine()
+    return run(_ROUND, x, to, "toward_zero", saturate, nan, None, 0, out)
 
 
 def is_exact(x: Any, to: object, *, out: Any = None) -> Any:
     """Whether `to` holds each value. NaN counts where `to` has a NaN, and -0 wherever it has a zero."""
-    return convert(_IS_EXACT, x, to, "nearest_even", False, None, None, 0, out)
+    run = convert if type(x) is ndarray else _engine()
+    return run(_IS_EXACT, x, to, "nearest_even", False, None, None, 0, out)
 
 
 def encode(
@@ -90,7 +108,8 @@ def encode(
 
     With `packed`, each row of the last axis is a stream of uint8, lowest bits first, padded with zeros.
     """
-    return convert(_ENCODE, x, to, rounding, saturate, nan, seed, offset, out, packed)
+    run = convert if type(x) is ndarray else _engine()
+    return run(_ENCODE, x, to, rounding, saturate, nan, seed, offset, out, packed)
 
 
 def decode(
@@ -112,7 +131,8 @@ def decode(
     `length` is the number of values in a packed row, needed only where padding hides it. An integer that
     is no code of `source` raises `ValueError`.
     """
-    return convert(_DECODE, codes, to, rounding, saturate, nan, seed, offset, out, packed, source, length)
+    run = convert if type(codes) is ndarray else _engine()
+    return run(_DECODE, codes, to, rounding, saturate, nan, seed, offset, out, packed, source, length)
 
 
 def bitstring(value: Any, type: object) -> str:

@@ -49,3 +49,7 @@ def _binding() -> ModuleType:
 
 def _backend() -> object:
     return _binding().CUDA
+
+
+def _wait(view: object) -> None:
+    _binding().wait(view)

@@ -226,5 +226,5 @@ def test_the_replacement_for_nan_is_rounded_for_each_element():
 
 def test_a_replacement_for_nan_is_not_rounded_twice():
     keywords = {"rounding": "stochastic", "seed": 1}
-    replaced = dt.cast(np.full(100, np.nan), dt.float64, nan=2**53 + 1, **keywords)
-    assert np.array_equal(replaced, dt.cast(np.full(100, 2**53 + 1), dt.float64, **keywords))
+    with pytest.raises(ValueError, match=f"nan={2**53 + 1} .* Pass a float"):
+        dt.cast(np.full(100, np.nan), dt.float64, nan=2**53 + 1, **keywords)

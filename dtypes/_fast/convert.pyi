@@ -1,9 +1,12 @@
 from typing import Any
 
+from dtypes._fast.arrays import Library
 from dtypes._types import Type
 
 OPERATIONS: dict[str, int]
 
+def check_library(library: Library, out: object) -> int: ...
+def check_fit(given: tuple[object, ...], needed: tuple[object, ...]) -> None: ...
 def rounded_type(own: Type, target: Type) -> Type: ...
 def convert(
     operation: int,
@@ -18,5 +21,6 @@ def convert(
     packed: bool = False,
     source: object = None,
     length: object = None,
+    in_memory: bool = False,
     /,
 ) -> Any: ...

@@ -1,0 +1,6 @@
+from dtypes._fast.arrays import Library
+from dtypes._types import Type
+
+LIBRARY: Library
+
+def type_of(x: object) -> Type: ...

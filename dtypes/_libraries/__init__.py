@@ -1,0 +1,1 @@
+"""Adapters to array libraries. Each is imported when the first of its arrays arrives."""

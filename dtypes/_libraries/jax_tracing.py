@@ -1,0 +1,51 @@
+"""Conversions under jit, vmap and grad: a callback to the CPU, with a straight-through derivative."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from dtypes._fast.arrays import Library, element_type
+from dtypes._libraries.call import Call
+
+
+def is_staging() -> bool:
+    """Whether operations are being recorded to run later, as under jit and scan."""
+    return isinstance(jax.device_put(0), jax.core.Tracer)
+
+
+def convert_traced(library: Library, call: Call, x: Any) -> Any:
+    traced = {
+        name: value
+        for name in ("seed", "offset")
+        if isinstance(value := getattr(call, name), jax.core.Tracer)
+    }
+    for name, value in traced.items():
+        if value.shape or not jnp.issubdtype(value.dtype, jnp.integer):
+            raise TypeError(f"{name} is {value.dtype}{list(value.shape)}, not one integer.")
+    # The callback outlives the trace, so it must not hold tracers.
+    call = call._replace(**dict.fromkeys(traced, 0))  # type: ignore[arg-type]
+    source = element_type(x.dtype)
+    type, shape = call.result(library, source, x.shape)
+    result = jax.ShapeDtypeStruct(shape, library.dtype_for(type))
+    # Random bits and the rows of a packed scalar depend on where an element is, so those go one by one.
+    batching = "sequential" if traced or call.is_random or (call.packed and not x.shape) else "expand_dims"
+
+    def run(x: Any, keywords: dict[str, Any]) -> Any:
+        return call._replace(**{name: np.asarray(value).item() for name, value in keywords.items()}).run(
+            np.asarray(x)
+        )
+
+    def convert(x: Any, keywords: dict[str, Any]) -> Any:
+        if any(isinstance(value, jax.core.Tracer) for value in (x, *keywords.values())):
+            return jax.pure_callback(run, result, x, keywords, vmap_method=batching)
+        return library.convert(call._replace(**keywords), jnp.asarray(x), None)
+
+    if not (call.keeps_values and source.kind == type.kind == "float"):
+        return convert(jax.lax.stop_gradient(x), traced)
+    straight_through = jax.custom_jvp(convert)
+    straight_through.defjvp(
+        lambda values, tangents: (straight_through(*values), tangents[0].astype(result.dtype))
+    )
+    return straight_through(x, traced)

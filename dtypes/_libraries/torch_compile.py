@@ -1,0 +1,38 @@
+"""What torch.compile reads in place of the compiled `convert`."""
+
+from typing import Any
+
+import torch
+
+from dtypes._fast.convert import convert
+from dtypes._fast.lookup import dtype
+from dtypes._types import Type
+
+
+@torch.compiler.allow_in_graph
+def _convert(*arguments: Any) -> Any:
+    """Dynamo does not look inside. It runs this on fake tensors, which turn the call into the operator."""
+    return convert(*arguments)
+
+
+@torch.compiler.assume_constant_result
+def _look_up(spec: object) -> str:
+    return dtype(spec).name
+
+
+def _name(spec: Any) -> Any:
+    """A graph can hold a type only as a plain constant."""
+    if spec is None or type(spec) is str:
+        return spec
+    return spec.name if isinstance(spec, Type) else _look_up(spec)
+
+
+def convert_in_graph(
+    operation: int, x: Any, to: object, rounding: str, saturate: bool, nan: Any, seed: Any, offset: Any, out: Any,
+    packed: bool = False, source: object = None, length: Any = None,
+) -> Any:  # fmt: skip
+    if not isinstance(x, torch.Tensor):
+        return convert(operation, x, to, rounding, saturate, nan, seed, offset, out, packed, source, length)
+    return _convert(
+        operation, x, _name(to), rounding, saturate, nan, seed, offset, out, packed, _name(source), length
+    )

@@ -1,0 +1,57 @@
+"""The same memory as an array of another library."""
+
+import importlib
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dtypes._fast.arrays import NUMPY, Library, element_type, library_of
+
+
+def as_numpy(x: Any, *, copy: bool | None = None) -> NDArray[Any]:
+    """x's memory as a NumPy array, which is read-only if x is.
+
+    `copy=None` copies only where it must, as from a GPU. True always copies, and False raises `ValueError`
+    rather than copy.
+    """
+    array: NDArray[Any] = _share(x, NUMPY, copy)
+    return array
+
+
+def as_torch(x: Any, *, copy: bool | None = None) -> Any:
+    """x's memory as a torch tensor on the same device. `copy` is as in `as_numpy`.
+
+    torch has no read-only tensors, so read-only memory, which includes all of JAX's, needs a copy.
+    """
+    return _share(x, importlib.import_module("dtypes._fast.torch_arrays").LIBRARY, copy)
+
+
+def as_jax(x: Any, *, copy: bool | None = None) -> Any:
+    """x's memory as a JAX array on the same device. `copy` is as in `as_numpy`.
+
+    JAX takes shared memory to be constant: do not write to x while the result is in use.
+    """
+    return _share(x, importlib.import_module("dtypes._libraries.jax_arrays").LIBRARY, copy)
+
+
+def _share(x: Any, target: Library, copy: object) -> Any:
+    if not (copy is None or isinstance(copy, bool | np.bool_)):
+        raise TypeError(f"copy={copy!r} is not None, True or False.")
+    copy = None if copy is None else bool(copy)
+    source = library_of(x)
+    if source is None:
+        source, x = NUMPY, np.asarray(x, copy=False if copy is False else None)
+    if source is target and source is not NUMPY:
+        return target.copy(x) if copy else x
+    if target is not NUMPY and source.place(x)[0] != "cpu":
+        _require_type(target, source.view(x).type)
+        return target.from_device(source, x, copy)
+    array = source.to_numpy(x, copy)
+    _require_type(target, element_type(array.dtype))
+    return target.from_numpy(array, copy)
+
+
+def _require_type(library: Library, type: Any) -> None:
+    if not library.has(type):
+        raise library.lacks(type)
