@@ -44,6 +44,7 @@ class Producer:
 
     def __init__(self, array, *, device=(CPU, 0), legacy=False, flags=0, major=1, deleter=True, **fields):
         self.array, self.device, self.legacy, self.flags, self.major = array, device, legacy, flags, major
+        self.shape = array.shape
         self.fields, self.exports, self.streams, self.deletions = fields, [], [], []
         self.deleter = Deleter(self.deletions.append) if deleter else Deleter()
 

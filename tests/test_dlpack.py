@@ -15,7 +15,7 @@ from producers import CUDA, IS_COPY, IS_PADDED, MANAGED, METAL, PINNED, READ_ONL
 
 import dtypes as dt
 from dtypes._fast.arrays import library_of
-from dtypes._fast.cpu import CPU
+from dtypes._fast.cpu import Cpu
 
 every_call = pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
 
@@ -34,7 +34,13 @@ def test_unknown_producer_gets_numpy(call, legacy):
 
 @pytest.mark.parametrize(
     "options",
-    [{"strides": None}, {"byte_offset": 3}, {"deleter": False}, {"device": (PINNED, 0)}, {"flags": READ_ONLY}],
+    [
+        {"strides": None},
+        {"byte_offset": 3},
+        {"deleter": False},
+        {"device": (PINNED, 0)},
+        {"flags": READ_ONLY},
+    ],
     ids=str,
 )
 @pytest.mark.parametrize("shape", [(), (0, 2), (3, 1, 4)])
@@ -44,7 +50,9 @@ def test_what_the_protocol_allows(options, shape):
     assert_same(dt.cast(Producer(x, **options), E4M3), dt.cast(x, E4M3))
 
 
-@pytest.mark.parametrize("name", ["bool", "bfloat16", "float8_e4m3b11fnuz", "float6_e2m3fn", "int4", "uint64"])
+@pytest.mark.parametrize(
+    "name", ["bool", "bfloat16", "float8_e4m3b11fnuz", "float6_e2m3fn", "int4", "uint64"]
+)
 def test_types(name):
     x = np.array([0, 1, 3]).astype(getattr(ml_dtypes, name, name))
     assert_same(dt.cast(Producer(x, flags=IS_PADDED), "float32"), x.astype(np.float32))
@@ -143,7 +151,7 @@ def test_a_device_array_says_what_is_missing():
 def waits(monkeypatch):
     """Sends device arrays to the CPU's backend. Gives the device and stream of each wait."""
     waits = []
-    monkeypatch.setattr(dt.cuda, "_backend", lambda: CPU)
+    monkeypatch.setattr(dt.cuda, "_backend", Cpu)
     monkeypatch.setattr(dt.cuda, "_wait", lambda view: waits.append((view.place(), view.stream_handle)))
     return waits
 
@@ -187,7 +195,11 @@ def cupy(monkeypatch, waits):
 
     class Array:
         def __init__(self, host):
-            self.host, self.device, self.data = host, Device(current[-1]), SimpleNamespace(ptr=host.ctypes.data)
+            self.host, self.device, self.data = (
+                host,
+                Device(current[-1]),
+                SimpleNamespace(ptr=host.ctypes.data),
+            )
             self.shape, self.strides, self.dtype = host.shape, host.strides, host.dtype
 
         def get(self):

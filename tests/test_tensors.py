@@ -88,7 +88,12 @@ def test_bad_arguments(function, arguments, error, words):
 def test_view_describes_the_memory_itself(bridge):
     array = dt.cast(values(4, 6), "bfloat16")[1:, ::2].T
     view = tensors.view(bridge(array), torch.bfloat16)
-    assert (view.pointer, view.type, view.shape, view.strides) == (array.ctypes.data, dt.bfloat16, (3, 3), (2, 6))
+    assert (view.pointer, view.type, view.shape, view.strides) == (
+        array.ctypes.data,
+        dt.bfloat16,
+        (3, 3),
+        (2, 6),
+    )
     assert (view.device, view.device_index, view.writable, view.contiguous) == ("cpu", 0, True, False)
     with pytest.raises(ValueError, match=r"\(2, 6\) is not contiguous"):
         tensors.view(bridge(array), contiguous=True)
@@ -134,7 +139,9 @@ def test_any_device(x, kind, index):
 
 
 @every_library
-@pytest.mark.parametrize("name", ["bool", "int32", "complex64", "bfloat16", "float8_e4m3fn", "float8_e8m0fnu"])
+@pytest.mark.parametrize(
+    "name", ["bool", "int32", "complex64", "bfloat16", "float8_e4m3fn", "float8_e8m0fnu"]
+)
 @pytest.mark.parametrize(("count", "axis"), [(0, 0), (2, 0), (1, 1), (3, -1)])
 def test_pad(bridge, name, count, axis):
     array = (abs(values(4, 3, 2)) + 1).astype(getattr(ml_dtypes, name, name)).T
@@ -165,7 +172,7 @@ def test_set_attrs_sets_all_or_nothing():
     tensors.set_attrs(weight, {"input_dim": 1, "loader": None})
     for taken in ("loader", "shape"):
         with pytest.raises(ValueError, match=f"already has {taken}"):
-            tensors.set_attrs(weight, {"new": 1, taken: 2})
+            tensors.set_attrs(weight, {"output_dim": 1, taken: 2})
     assert vars(weight) == {"input_dim": 1, "loader": None}
 
     class Slotted:
