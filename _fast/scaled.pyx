@@ -1,6 +1,6 @@
 """Quantisation from its arguments to a backend: checks, geometry and errors."""
 
-from libc.stdint cimport uint32_t
+from libc.stdint cimport uint32_t, uint64_t
 
 from dtypes._fast.arrays cimport Library, View, check_overlap, library_of
 from dtypes._fast.backend cimport Backend, Comparison, Scaled, Scaling, backend_of
@@ -8,6 +8,7 @@ from dtypes._fast.convert cimport checked_out
 from dtypes._fast.format cimport Kind, NativeType
 from dtypes._fast.keywords cimport convertible, element_name, key_of, rounding_of, unsigned_of
 from dtypes._fast.lookup cimport dtype
+from dtypes._fast.processor cimport enter_default_float_mode, restore_float_mode
 from dtypes._fast.rows cimport Rows, packed_rows
 from dtypes._fast.rule cimport Rounding
 from dtypes._fast.scaling cimport Blocks, Errors, ScaleKind, ScaleRule
@@ -34,7 +35,7 @@ cdef ScaleRule scale_rule_of(scheme, rule, scale_type) except *:
         r.kind = ScaleKind.nvfp4 if scheme.family == "nvfp4" else ScaleKind.plain
         r.least, r.most = max(scale_type.smallest_subnormal, FLOAT32.smallest_normal), scale_type.max
         return r
-    largest, mantissa_bits = (127 / 64, 6) if r.integer_elements else (r.element_max, scheme.element.mantissa_bits)
+    largest, mantissa_bits = (127.0 / 64, 6) if r.integer_elements else (r.element_max, scheme.element.mantissa_bits)
     exponent, fraction = divmod(int.from_bytes(struct.pack(">f", largest)), 1 << 23)
     r.kind, r.element_exponent = ScaleKind.mx, exponent - 127
     # rceil carries into the exponent once the fraction exceeds that of the largest element.
@@ -110,6 +111,8 @@ cpdef Layout layout_of(scheme, tuple shape, axis, rule, scale_type):
             raise TypeError(f"The scales of {scheme.name} are {scheme.scale_type.name}, not {scale.name}.")
         if scale.format.kind != Kind.floating or scale.format.bits > 32 or not scale.format.has_nan:
             raise TypeError(f"Scales cannot be {scale.name}. Use a float type of 8 to 32 bits.")
+    if not hasattr(axis, "__index__"):
+        raise TypeError(f"axis={axis!r} is not an integer.")
     return cached_layout(scheme, shape, operator.index(axis), rule, scale)
 
 
@@ -120,10 +123,10 @@ cdef as_array(x):
     return x
 
 
-cpdef View view_of(x):
+cpdef View view_of(x, str name="x"):
     cdef Library library = library_of(x)
     if library is None:
-        raise TypeError(f"Expected an array, not a {type(x).__name__}.")
+        raise TypeError(f"{name} must be an array, not a {type(x).__name__}.")
     cdef View view = library.view(x)
     convertible(view.type, False)
     return view
@@ -135,33 +138,23 @@ cpdef int check_same_device(View a, View b, str names) except -1:
     return 0
 
 
-cdef Scaled views_of(codes, scales, global_scale):
-    cdef Scaled q = Scaled.__new__(Scaled)
-    q.codes, q.scales = view_of(codes), view_of(scales)
-    q.global_scale = None if global_scale is None else view_of(global_scale)
-    return q
-
-
-cdef Scaled checked_views(q):
-    """The arrays are the caller's to reshape, so they are checked again before their memory is read."""
+cpdef Scaled checked_views(q):
+    """The arrays are the caller's to reshape, so they are checked each time that their memory is read."""
     cdef Layout layout = q._layout
-    cdef Scaled views = views_of(q.codes, q.scales, q.global_scale)
-    check_parts(layout, views.codes, views.scales, views.global_scale)
+    cdef Scaled views = Scaled.__new__(Scaled)
+    if (q.global_scale is not None) != (layout.scaling.rule.kind == ScaleKind.nvfp4):
+        raise ValueError(f"{q.scheme} {'needs a' if q.global_scale is None else 'has no'} global_scale.")
+    views.codes = checked_part(layout, "codes", q.codes, UINT8, layout.codes_shape)
+    views.scales = checked_part(layout, "scales", q.scales, layout.scale_type, layout.scales_shape)
+    check_same_device(views.codes, views.scales, "The codes and scales")
+    if q.global_scale is not None:
+        views.global_scale = checked_part(layout, "global_scale", q.global_scale, FLOAT32, ())
+        check_same_device(views.codes, views.global_scale, "The codes and global_scale")
     return views
 
 
-cpdef int check_parts(Layout layout, View codes, View scales, View global_scale) except -1:
-    name = layout.scheme.name
-    if (global_scale is not None) != (layout.scaling.rule.kind == ScaleKind.nvfp4):
-        raise ValueError(f"{name} {'needs a' if global_scale is None else 'has no'} global_scale.")
-    check_part(layout, "codes", codes, UINT8, layout.codes_shape, codes)
-    check_part(layout, "scales", scales, layout.scale_type, layout.scales_shape, codes)
-    if global_scale is not None:
-        check_part(layout, "global_scale", global_scale, FLOAT32, (), codes)
-    return 0
-
-
-cdef int check_part(Layout layout, str part, View view, NativeType type, tuple shape, View codes) except -1:
+cdef View checked_part(Layout layout, str part, array, NativeType type, tuple shape):
+    cdef View view = view_of(array, part)
     if view.type is not type:
         raise TypeError(f"The {part} of {layout.scheme.name} must be {type.name}, not {view.type.name}.")
     if view.sizes() != shape:
@@ -169,17 +162,23 @@ cdef int check_part(Layout layout, str part, View view, NativeType type, tuple s
             f"{layout.scheme.name} of shape {layout.shape} along axis {layout.axis} needs {part} of shape {shape}, "
             f"not {view.sizes()}. Check shape and axis."
         )
-    return check_same_device(view, codes, "The codes and scales")
+    return view
 
 
 cdef uint32_t amax_bits(amax, scheme) except? 0:
     if scheme.family != "nvfp4" and scheme.axes:
         raise ValueError(f"amax is for nvfp4 and fp8_tensor. Each block of {scheme.name} finds its own.")
-    if isinstance(amax, (str, bytes)):
-        raise TypeError(f"amax={amax!r} is not a number.")
-    if not 0 <= float(amax) < math.inf:
+    if isinstance(amax, (str, bytes)) or not hasattr(amax, "__float__"):
+        raise TypeError(f"amax={amax!r} is not a real number.")
+    # The caller's flags would flush a subnormal float32 as it widens.
+    cdef uint64_t float_mode = enter_default_float_mode()
+    try:
+        number = amax if isinstance(amax, int) else float(amax)
+    finally:
+        restore_float_mode(float_mode)
+    if not 0 <= number < math.inf:
         raise ValueError(f"amax={amax!r} is no magnitude. Pass a finite number that is not negative.")
-    return encode(abs(float(amax)), FLOAT32, saturate=True)
+    return encode(abs(number), FLOAT32, saturate=True)
 
 
 def quantize(x, scheme, axis, scale_rule, amax, scale_type, rounding, seed, offset, /):
@@ -200,8 +199,11 @@ def quantize(x, scheme, axis, scale_rule, amax, scale_type, rounding, seed, offs
     codes = library.empty(x, UINT8, layout.codes_shape)
     scales = library.empty(x, layout.scale_type, layout.scales_shape)
     global_scale = library.empty(x, FLOAT32, ()) if scaling.rule.kind == ScaleKind.nvfp4 else None
+    cdef Scaled views = Scaled.__new__(Scaled)
+    views.codes, views.scales = library.view(codes), library.view(scales)
+    views.global_scale = None if global_scale is None else library.view(global_scale)
     cdef Backend backend = backend_of(view)
-    if backend.quantize(&scaling, view, views_of(codes, scales, global_scale)):
+    if backend.quantize(&scaling, view, views):
         raise ValueError(
             f"{element_name('x', backend.first_non_finite(view), layout.shape)} is NaN or Inf, which would "
             f"ruin a scale of {scheme.name}. Replace it, or use an MX scheme."

@@ -1,6 +1,8 @@
 """The value that `quantize` returns."""
 
+import math
 import operator
+import sys
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, NoReturn, SupportsIndex
@@ -8,7 +10,7 @@ from typing import Any, NoReturn, SupportsIndex
 import numpy as np
 
 import dtypes as dt
-from dtypes._fast.scaled import Layout, check_parts, layout_of, view_of
+from dtypes._fast.scaled import Layout, checked_views, layout_of, view_of
 from dtypes._schemes import scheme_named
 
 
@@ -37,23 +39,21 @@ class Quantized:
         codes: Any,
         scales: Any,
         *,
-        shape: Iterable[SupportsIndex] | None = None,
+        shape: SupportsIndex | Iterable[SupportsIndex] | None = None,
         axis: SupportsIndex = -1,
         global_scale: Any = None,
     ) -> "Quantized":
-        row, stored = scheme_named(scheme), view_of(codes).sizes()
+        row = scheme_named(scheme)
+        codes, scales, global_scale = map(_number_as_array, (codes, scales, global_scale))
+        stored = view_of(codes, "codes").sizes()
         if shape is None:
             shape = (*stored[:-1], stored[-1] * 8 // row.element.bits) if stored else ()
-        sizes = tuple(map(operator.index, shape))
-        if any(size < 0 for size in sizes):
-            raise ValueError(f"The shape {sizes} has a negative size.")
-        if view_of(scales).type is dt.uint8 and row.scale_type.bits == 8:
-            scales = dt.decode(scales, row.scale_type, row.scale_type)
-        if isinstance(global_scale, float | int | np.floating):
-            global_scale = np.asarray(dt.cast(global_scale, dt.float32))
-        layout = layout_of(row, sizes, axis, "floor", view_of(scales).type)
-        check_parts(layout, view_of(codes), view_of(scales), None if global_scale is None else view_of(global_scale))
-        return from_parts(layout, codes, scales, global_scale)
+        scale_type = view_of(scales, "scales").type
+        if scale_type is dt.uint8 and row.scale_type.bits == 8:
+            scales, scale_type = dt.decode(scales, row.scale_type, row.scale_type), row.scale_type
+        q = from_parts(layout_of(row, _sizes(shape), axis, "floor", scale_type), codes, scales, global_scale)
+        checked_views(q)
+        return q
 
     @property
     def scheme(self) -> str:
@@ -108,6 +108,22 @@ class Quantized:
 
 
 Quantized.__module__ = "dtypes"  # pickles then name only what is public
+
+
+def _number_as_array(part: Any) -> Any:
+    if isinstance(part, float | int):
+        part = dt.cast(part, dt.float32)
+    return np.asarray(part) if isinstance(part, np.generic) else part
+
+
+def _sizes(shape: Any) -> tuple[int, ...]:
+    try:
+        sizes = tuple(map(operator.index, shape if np.iterable(shape) else [shape]))
+    except TypeError:
+        raise TypeError(f"shape={shape!r} is not a sequence of integers.") from None
+    if min(sizes, default=0) < 0 or math.prod(filter(None, sizes)) > sys.maxsize:
+        raise ValueError(f"No array has the shape {sizes}. Pass the shape of the values.")
+    return sizes
 
 
 def from_parts(layout: Layout, codes: Any, scales: Any, global_scale: Any) -> Quantized:

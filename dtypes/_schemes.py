@@ -27,7 +27,7 @@ SCHEMES = {
         Scheme("mxfp6_e2m3", "mx", TYPES["float6_e2m3fn"], _E8M0, 1, 32, "even"),
         Scheme("mxfp6_e3m2", "mx", TYPES["float6_e3m2fn"], _E8M0, 1, 32, "even"),
         Scheme("mxfp4", "mx", _E2M1, _E8M0, 1, 32, "even"),
-        Scheme("mxint8", "mx", TYPES["int8"], _E8M0, 1, 32, "even"),
+        Scheme("mxint8", "mx", TYPES["int8"], _E8M0, 1, 32, "floor"),
         Scheme("nvfp4", "nvfp4", _E2M1, _E4M3, 1, 16),
         Scheme("fp8_tensor", "fp8", _E4M3, TYPES["float32"], 0, None),
         Scheme("fp8_channel", "fp8", _E4M3, TYPES["float32"], 1, None),
