@@ -25,6 +25,7 @@ class Quantized:
         shape: of the values, needed only where the padding of a packed row hides it.
         axis: along which the blocks run.
         global_scale: NVFP4's float32 multiplier for the whole tensor.
+        scale_type: needed only for 8-bit `fp8_*` scales that come as uint8.
     """
 
     __slots__ = ("_layout", "codes", "global_scale", "scales")
@@ -42,16 +43,20 @@ class Quantized:
         shape: SupportsIndex | Iterable[SupportsIndex] | None = None,
         axis: SupportsIndex = -1,
         global_scale: Any = None,
+        scale_type: object = None,
     ) -> "Quantized":
         row = scheme_named(scheme)
         codes, scales, global_scale = map(_number_as_array, (codes, scales, global_scale))
         stored = view_of(codes, "codes").sizes()
         if shape is None:
             shape = (*stored[:-1], stored[-1] * 8 // row.element.bits) if stored else ()
-        scale_type = view_of(scales, "scales").type
-        if scale_type is dt.uint8 and row.scale_type.bits == 8:
-            scales, scale_type = dt.decode(scales, row.scale_type, row.scale_type), row.scale_type
-        q = from_parts(layout_of(row, _sizes(shape), axis, "floor", scale_type), codes, scales, global_scale)
+        given = view_of(scales, "scales").type
+        wanted = row.scale_type if scale_type is None else dt.dtype(scale_type)
+        if given is dt.uint8 and wanted.bits == 8:
+            scales = dt.decode(scales, wanted, wanted)
+        elif scale_type is None:
+            wanted = given
+        q = from_parts(layout_of(row, _sizes(shape), axis, "floor", wanted), codes, scales, global_scale)
         checked_views(q)
         return q
 
@@ -74,10 +79,10 @@ class Quantized:
         return dt.uint8.nbytes(layout.codes_shape) + scale_bytes
 
     def swizzled_scales(self) -> Any:
-        """The scales as Blackwell's matrix kernels read them: flat for each matrix, padded with zero bytes."""
+        """The scales as Blackwell's kernels read them: flat for each matrix, padded with zero bytes."""
         scale_type, ndim = self._layout.scale_type, len(self.shape)
         if self._layout.scheme.family == "fp8" or self.axis < ndim - 2:
-            raise ValueError("Only MX and NVFP4 scales along one of the last two axes have a swizzled order.")
+            raise ValueError("Only MX and NVFP4 scales along one of the last two axes are swizzled.")
         codes = dt.encode(self.scales, scale_type)
         codes = codes.reshape(1, len(codes)) if ndim == 1 else codes.swapaxes(self.axis, ndim - 1)
         *stack, rows, columns = codes.shape
@@ -100,8 +105,17 @@ class Quantized:
     __delattr__ = __setattr__
 
     def __reduce__(self) -> tuple[Callable[..., "Quantized"], tuple[object, ...]]:
-        build = partial(Quantized, shape=self.shape, axis=self.axis, global_scale=self.global_scale)
-        return build, (self.scheme, self.codes, self.scales)
+        scale_type = self._layout.scale_type
+        # torch cannot unpickle its 8-bit floats.
+        scales = dt.encode(self.scales, scale_type) if scale_type.bits == 8 else self.scales
+        build = partial(
+            Quantized,
+            shape=self.shape,
+            axis=self.axis,
+            global_scale=self.global_scale,
+            scale_type=scale_type.name,
+        )
+        return build, (self.scheme, self.codes, scales)
 
     def __repr__(self) -> str:
         return f"<Quantized {self.scheme}, shape {self.shape}, axis {self.axis}>"

@@ -130,6 +130,7 @@ BAD_CALLS = [
     (lambda: rebuilt(MXFP4, codes=MXFP4.codes[:2]), ValueError, r"\(2, 3\), not \(3, 3\)"),
     (lambda: rebuilt(MXFP4, scales=None), TypeError, "scales.*NoneType"),
     (lambda: rebuilt(MXFP4, scales=MXFP4.scales.astype(F32)), TypeError, "e8m0fnu, not float32"),
+    (lambda: rebuilt(MXFP4, scale_type="float8_e5m2"), TypeError, "e8m0fnu, not float8_e5m2"),
     (lambda: rebuilt(MXFP4, axis=0), ValueError, r"\(1, 70\), not \(3, 3\)"),
     (lambda: rebuilt(MXFP4, shape=(3, 71)), ValueError, r"\(3, 36\), not \(3, 35\)"),
     (lambda: rebuilt(MXFP4, shape=(3, -1)), ValueError, r"\(3, -1\)"),

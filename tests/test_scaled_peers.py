@@ -139,6 +139,14 @@ def test_arrays_stay_in_their_library(library, scheme):
         assert_same(bytes_of(q.torch_fp4_codes()), expected.codes)
 
 
+@pytest.mark.parametrize("scale_type", ["float8_e4m3fn", "float8_e8m0fnu", "bfloat16"])
+def test_narrow_fp8_scales_in_torch_are_pickled(scale_type):
+    q = dt.quantize(torch.from_numpy(varied((4, 64))), "fp8_channel", scale_type=scale_type)
+    restored = pickle.loads(pickle.dumps(q))
+    assert restored.scales.dtype == getattr(torch, scale_type)
+    assert torch.equal(dt.dequantize(restored), dt.dequantize(q))
+
+
 def test_a_torch_parameter_and_its_amax():
     weight = torch.nn.Parameter(torch.from_numpy(varied((8, 32), dt.float16)))
     q = dt.quantize(weight, "nvfp4", amax=weight.detach().abs().max())
