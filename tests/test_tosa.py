@@ -3,7 +3,9 @@
 import copy
 import enum
 import json
+import operator
 import pickle
+import re
 import tracemalloc
 from pathlib import Path
 
@@ -308,3 +310,10 @@ def test_loads_on_first_use_and_configures_no_logging():
     )
     result = run_python("-c", code)
     assert result.returncode == 0, result.stderr
+
+
+def test_every_name_in_the_table_of_original_names_exists():
+    page = (Path(__file__).parents[1] / "docs/original-names.md").read_text("utf-8")
+    ours = re.findall(r"`dt\.([\w.]+)", page)
+    assert len(ours) > 40
+    assert all(operator.attrgetter(name)(dt) is not None for name in ours)
