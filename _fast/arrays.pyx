@@ -84,7 +84,9 @@ cdef class BuiltView(View):
         return 0
 
 
-def view_at(owner, uintptr_t pointer, NativeType type, shape, strides, place, bint writable, uintptr_t stream=0):
+def view_at(
+    owner, uintptr_t pointer, NativeType type, shape, strides, place, bint writable, uintptr_t stream=0
+):
     """A view for adapters that are written in Python. `strides` are in bytes."""
     cdef BuiltView view = BuiltView.__new__(BuiltView)
     cdef int axis

@@ -30,7 +30,8 @@ cdef set PLACEHOLDERS = {getattr(torch, f"{u}int{bits}", None) for u in ("", "u"
 cdef Py_ssize_t HUGE_PAGES_FROM = 4 << 20
 cdef const Exchange* exchange = exchange_of(torch.Tensor)
 cdef object Tensor = torch.Tensor, Parameter = torch.nn.Parameter, empty_like = torch.empty_like
-cdef object is_grad_enabled = torch.is_grad_enabled, increment_version = torch.autograd.graph.increment_version
+cdef object is_grad_enabled = torch.is_grad_enabled
+cdef object increment_version = torch.autograd.graph.increment_version
 cdef object dispatch_modes = torch._C._len_torch_dispatch_stack, is_jit_tracing = torch._C._is_tracing
 cdef object has_func_transforms = torch._C._are_functorch_transforms_active
 

@@ -81,7 +81,7 @@ def tensorrt_dims(shape: Iterable[SupportsIndex]) -> tuple[int, ...]:
     sizes = _sizes(shape)
     if len(sizes) > _TENSORRT_MAX_DIMS:
         raise ValueError(
-            f"The shape has rank {len(sizes)}, and TensorRT allows rank {_TENSORRT_MAX_DIMS}. Merge some axes."
+            f"The shape has rank {len(sizes)}, and TensorRT allows rank {_TENSORRT_MAX_DIMS}. Merge axes."
         )
     if not all(-1 <= size < 2**63 for size in sizes):
         raise ValueError(f"The shape {sizes} has a size that TensorRT lacks. Use 0 to 2**63 - 1, or -1.")

@@ -40,7 +40,7 @@ class Versioned(c.Structure):
 
 
 class Producer:
-    """Exports a NumPy array's memory, on whichever device it is told to claim. `fields` override the tensor's."""
+    """Exports a NumPy array's memory as any device's. `fields` override the tensor's."""
 
     def __init__(self, array, *, device=(CPU, 0), legacy=False, flags=0, major=1, deleter=True, **fields):
         self.array, self.device, self.legacy, self.flags, self.major = array, device, legacy, flags, major

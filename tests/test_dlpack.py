@@ -1,4 +1,4 @@
-"""Producers that have no adapter, and the CUDA side of the adapters, with host memory posing as a device's."""
+"""Producers that have no adapter, and the adapters' CUDA side, with host memory posing as a device's."""
 
 import contextlib
 import gc

@@ -46,8 +46,11 @@ def test_tensors_give_what_arrays_give(layout, requires_grad):
 
 @pytest.mark.parametrize(
     "name",
-    "float64 float16 bfloat16 float8_e4m3fn float8_e5m2 float8_e4m3fnuz float8_e5m2fnuz float8_e8m0fnu "
-    "int8 int16 int32 int64 uint8 uint16 uint32 uint64".split(),
+    [
+        *("float64", "float16", "bfloat16"),
+        *(f"float8_{kind}" for kind in ("e4m3fn", "e5m2", "e4m3fnuz", "e5m2fnuz", "e8m0fnu")),
+        *(f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)),
+    ],
 )
 def test_torch_reads_the_values_of_each_type(name):
     x = torch.tensor([1.0, 2.0, 64.0])

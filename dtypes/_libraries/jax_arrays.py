@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.sharding import NamedSharding, PartitionSpec
+from jax.core import Tracer
+from jax.sharding import NamedSharding, PartitionSpec, SingleDeviceSharding
+from jaxlib import xla_client
 from numpy.typing import NDArray
 
 from dtypes._fast.arrays import NUMPY, Library, View, check_served, element_type, need_copy, view_at
@@ -17,6 +19,10 @@ from dtypes._libraries.other_arrays import wait_for
 from dtypes._types import Type
 
 _ALIGNMENT = 64  # in bytes, of host memory that JAX adopts without a copy
+
+
+# What `jax.device_put` calls, after checks that take as long as converting half a million elements.
+_put_directly = getattr(xla_client, "batched_device_put", None)
 
 
 class Unfinished(NamedTuple):
@@ -31,14 +37,18 @@ def _is_packed(type: Type) -> bool:
     return type.bits < 8 and type.kind != "bool"
 
 
+def _is_on_one_device(x: Any) -> bool:
+    return isinstance(x.sharding, SingleDeviceSharding)
+
+
 def _device(x: Any) -> Any:
     """The one device that converts x."""
-    return min(x.devices(), key=lambda device: device.id)
+    return x.device if _is_on_one_device(x) else min(x.devices(), key=lambda device: device.id)
 
 
 def _aligned_empty(shape: tuple[int, ...], descriptor: np.dtype[Any]) -> NDArray[Any]:
     raw = np.empty(math.prod(shape) * descriptor.itemsize + _ALIGNMENT, np.uint8)
-    return np.ndarray(shape, descriptor, raw, -raw.__array_interface__["data"][0] % _ALIGNMENT)
+    return np.ndarray(shape, descriptor, raw, -NUMPY.view(raw).pointer % _ALIGNMENT)
 
 
 def _view_as(view: View, type: Type, writable: bool) -> View:
@@ -80,7 +90,7 @@ class Jax(Library):
         return TypeError(f"JAX would narrow {type} to 32 bits. Set jax_enable_x64, or use a narrower type.")
 
     def place(self, x: Any) -> tuple[str, int]:
-        if isinstance(x, jax.core.Tracer):
+        if isinstance(x, Tracer):
             raise TypeError("A traced JAX array has no memory yet. Call this outside jit, vmap and grad.")
         device = _device(x)
         if device.platform == "gpu":
@@ -130,6 +140,9 @@ class Jax(Library):
             array = jax.lax.bitcast_convert_type(
                 array.astype(f"uint{view.type.bits}"), self.dtype_for(view.type)
             )
+        if _put_directly and _is_on_one_device(like) and isinstance(array, np.ndarray):
+            description = jax.core.ShapedArray(array.shape, array.dtype)
+            return _put_directly(description, like.sharding, [array], [like.device], like.committed)
         if like.committed:
             return jax.device_put(array, _sharding_for(array.shape, like))
         # Like JAX's own results, this one stays free to join arrays on other devices.
@@ -144,9 +157,9 @@ class Jax(Library):
             raise ValueError("JAX arrays are immutable, so there is no out. Use the returned array.")
         if call.is_random and call.seed is None and is_staging():
             call.require_seed("jax.jit")
-        if any(isinstance(value, jax.core.Tracer) for value in (x, call.seed, call.offset)):
+        if isinstance(x, Tracer) or isinstance(call.seed, Tracer) or isinstance(call.offset, Tracer):
             return convert_traced(self, call, x)
-        if len(x.sharding.device_set) > 1 and not (call.is_random or call.packed):
+        if not (_is_on_one_device(x) or call.is_random or call.packed):
             try:
                 with jax.ensure_compile_time_eval():
                     parts = [call.run(shard.data) for shard in x.addressable_shards]
@@ -181,7 +194,7 @@ class Jax(Library):
         type = element_type(array.dtype)
         if _is_packed(type):
             need_copy(copy, f"JAX packs {type}")
-        is_aligned = array.__array_interface__["data"][0] % _ALIGNMENT == 0 or not array.size
+        is_aligned = NUMPY.view(array).pointer % _ALIGNMENT == 0 or not array.size
         if copy or not (is_aligned and array.flags.c_contiguous and array.dtype.isnative) or _is_packed(type):
             need_copy(copy, f"JAX needs native, C-contiguous memory that is aligned to {_ALIGNMENT} bytes")
             given, array = array, _aligned_empty(array.shape, self.dtype_for(type))

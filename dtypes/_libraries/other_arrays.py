@@ -1,4 +1,4 @@
-"""The adapter to any other DLPack producer. We cannot allocate its arrays, so it gets NumPy's or passes `out`."""
+"""The adapter to any other DLPack producer. We cannot allocate its arrays, so it gets NumPy's or `out`."""
 
 from typing import Any
 
@@ -70,7 +70,8 @@ class OtherArrays(Library):
             raise ValueError(f"The {type(x).__name__} stayed on its device. Copy it to the CPU first.")
         if not NUMPY.has(view.type):
             raise NUMPY.lacks(view.type)
-        return addresses(view).view(NUMPY.dtype_for(view.type))
+        array: NDArray[Any] = addresses(view).view(NUMPY.dtype_for(view.type))
+        return array
 
     def _require_cpu(self, x: Any, way_out: str) -> None:
         kind = self.place(x)[0]

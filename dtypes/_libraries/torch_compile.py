@@ -28,8 +28,8 @@ def _name(spec: Any) -> Any:
 
 
 def convert_in_graph(
-    operation: int, x: Any, to: object, rounding: str, saturate: bool, nan: Any, seed: Any, offset: Any, out: Any,
-    packed: bool = False, source: object = None, length: Any = None,
+    operation: int, x: Any, to: object, rounding: str, saturate: bool, nan: Any, seed: Any, offset: Any,
+    out: Any, packed: bool = False, source: object = None, length: Any = None,
 ) -> Any:  # fmt: skip
     if not isinstance(x, torch.Tensor):
         return convert(operation, x, to, rounding, saturate, nan, seed, offset, out, packed, source, length)

@@ -12,8 +12,8 @@ from dtypes._libraries.call import Call
 # The fields of `Call` follow x. Types go by name, and seed and offset as the int64 with the same bits.
 torch.library.define(
     "dtypes::convert",
-    "(Tensor x, int operation, str to, str rounding, bool saturate, Scalar? nan, SymInt? seed, SymInt offset, "
-    "bool packed, str? source, SymInt? length) -> Tensor",
+    "(Tensor x, int operation, str to, str rounding, bool saturate, Scalar? nan, SymInt? seed, "
+    "SymInt offset, bool packed, str? source, SymInt? length) -> Tensor",
     tags=[torch.Tag.pt2_compliant_tag],
 )
 _OPERATOR = torch.ops.dtypes.convert.default
@@ -27,10 +27,16 @@ def _signed(number: Any) -> Any:
 
 def _arguments(call: Call) -> tuple[Any, ...]:
     nan: Any = call.nan
-    return (
-        call.operation, call.to.name, call.rounding, bool(call.saturate), nan.item() if hasattr(nan, "item") else nan,
-        _signed(call.seed), _signed(call.offset), bool(call.packed), call.source and call.source.name, _signed(call.length),
-    )  # fmt: skip
+    return call._replace(
+        to=call.to.name,  # type: ignore[arg-type]
+        source=call.source and call.source.name,  # type: ignore[arg-type]
+        saturate=bool(call.saturate),
+        packed=bool(call.packed),
+        nan=nan.item() if hasattr(nan, "item") else nan,
+        seed=_signed(call.seed),
+        offset=_signed(call.offset),
+        length=_signed(call.length),
+    )
 
 
 def _call(arguments: tuple[Any, ...]) -> Call:
