@@ -27,7 +27,7 @@ function(add_cython_module name source)
 endfunction()
 
 foreach(name format lookup isa plan tiles threads strides arrays keywords backend cpu convert
-             dlpack torch_arrays casts values quantizing dequantizing comparing scaled)
+             dlpack torch_arrays tables repeats casts values quantizing dequantizing comparing scaled)
   add_cython_module(${name} ${name}.pyx)
 endforeach()
 

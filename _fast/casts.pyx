@@ -10,8 +10,9 @@ from dtypes._fast.plan cimport Plan
 from dtypes._fast.processor cimport enter_default_float_mode, restore_float_mode
 from dtypes._fast.rows cimport Rows, cut_before
 from dtypes._fast.strides cimport make_walk, memory_order, transposed_run
+from dtypes._fast.tables cimport use_tables
 from dtypes._fast.threads cimport run_tasks
-from dtypes._fast.tiles cimport run_plan, use_tables
+from dtypes._fast.tiles cimport run_plan
 
 cdef enum:
     SMALL = 1 << 14  # elements, up to which a direct call skips the task machinery

@@ -10,8 +10,9 @@ from dtypes._fast.plan cimport add_conversion, default_options, start_plan
 from dtypes._fast.scaling cimport ScaleKind
 from dtypes._fast.stages cimport FROM_ELEMENTS
 from dtypes._fast.strides cimport Walk, gather, make_walk
+from dtypes._fast.tables cimport use_tables
 from dtypes._fast.threads cimport run_tasks
-from dtypes._fast.tiles cimport run_plan, use_tables
+from dtypes._fast.tiles cimport run_plan
 from dtypes._fast.units cimport Unit, cut_into_units, piece, unit_at
 from dtypes._fast.values cimport open_values, read_values
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "simd.h"
+#include "stages.h"
 
 namespace dtypes {
 
@@ -48,8 +49,46 @@ DTYPES_INLINE void store_top_bytes(char* to, Lanes8 low, Lanes8 high, int size) 
   for (int part = 0; part < size; ++part, order += uint8_t(64 / size))
     store(to + 64 * part, _mm512_maskz_permutex2var_epi8(kept, Native(low), Native(order), Native(high)));
 }
+
+DTYPES_INLINE Lanes8 look_up_64(const uint8_t* table, Lanes8 index) {
+  return Lanes8(_mm512_permutexvar_epi8(Native(index), load<Native>(table)));
+}
+
+DTYPES_INLINE Lanes8 look_up_128(const uint8_t* table, Lanes8 index) {
+  return Lanes8(_mm512_permutex2var_epi8(load<Native>(table), Native(index), load<Native>(table + 64)));
+}
+
+// The codes of 64 bfloat16 values. Lanes of one byte make this twice as fast as the core.
+DTYPES_INLINE Lanes8 narrow_by_tables(Lanes16 a, Lanes16 b, const NarrowingTables& t, const Rule& r, bool is_usual,
+                                      uint64_t& nans) {
+  const Lanes8 high = shuffle<odd_lane>(Lanes8(a), Lanes8(b)), low = shuffle<even_lane>(Lanes8(a), Lanes8(b));
+  const Lanes8 exponent = low >= 128 ? high + high + 1 : high + high;
+  const Lanes8 binade = lesser(subtract_or_zero(exponent, all<Lanes8>(t.lowest_exponent)), all<Lanes8>(63));
+  const __mmask64 special = _mm512_cmpeq_epi8_mask(Native(exponent), Native(~Lanes8{}));
+  const __mmask64 nan = _mm512_mask_test_epi8_mask(special, Native(low), Native(all<Lanes8>(127)));
+  nans |= nan;
+
+  Lanes8 row = look_up_64(t.row, binade), limit = all<Lanes8>(r.limit[0]);
+  if (!is_usual) row = exponent == 0 ? Lanes8{} : row;  // zero must not go up as a tiny value does
+  const Lanes8 cell = row + look_up_128(t.column, low);
+  Lanes8 normal = look_up_128(t.normal[0], low), subnormal = look_up_128(t.subnormal[0], cell);
+  if (!is_usual && r.sign_selects) {
+    normal = high >= 128 ? look_up_128(t.normal[1], low) : normal;
+    subnormal = high >= 128 ? look_up_128(t.subnormal[1], cell) : subnormal;
+    limit = high >= 128 ? all<Lanes8>(r.limit[1]) : limit;
+  }
+  Lanes8 code = lesser(binade < SUBNORMAL_BINADES ? subnormal : look_up_64(t.first_code, binade) + normal, limit);
+
+  Lanes8 sign = Lanes8(Lanes16(high) >> t.sign_shift) & all<Lanes8>(r.sign_bit);
+  if (!is_usual) code = Lanes8(_mm512_mask_mov_epi8(Native(code), special, Native(all<Lanes8>(r.for_infinity))));
+  if (!is_usual && r.least_signed) sign = code == 0 ? code : sign;
+  return Lanes8(_mm512_mask_mov_epi8(Native(code | sign), nan, Native(all<Lanes8>(r.for_nan))));
+}
 #else
 constexpr bool HAS_LOOKUP = false;
+DTYPES_INLINE Lanes8 narrow_by_tables(Lanes16, Lanes16, const NarrowingTables&, const Rule&, bool, uint64_t&) {
+  __builtin_trap();
+}
 DTYPES_INLINE Lanes8 look_up(const ByteTable&, Lanes8 index) { __builtin_trap(); }
 DTYPES_INLINE void store_top_bytes(char*, Lanes8, Lanes8, int) { __builtin_trap(); }
 #endif

@@ -2,7 +2,7 @@ from libc.stdint cimport uint8_t, uint64_t
 
 from dtypes._fast.format cimport Format
 from dtypes._fast.rule cimport Rounding, Saturation
-from dtypes._fast.stages cimport MAX_STAGES, Loops, Stage
+from dtypes._fast.stages cimport MAX_STAGES, Loops, NarrowingTables, Stage
 
 
 cdef enum NanPolicy:
@@ -24,6 +24,7 @@ ctypedef struct Plan:
     uint64_t key, offset
     Stage[MAX_STAGES] stages
     uint8_t[512] table
+    NarrowingTables narrowing
 
 
 cdef Options default_options() noexcept nogil

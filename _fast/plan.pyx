@@ -4,7 +4,7 @@ from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
 from dtypes._fast.format cimport Kind, is_ieee, low_bits, max_code, min_exponent
-from dtypes._fast.rule cimport Carrier, can_carry, can_decode, make_decoder, make_rule
+from dtypes._fast.rule cimport Carrier, Target, can_carry, can_decode, make_decoder, make_rule
 from dtypes._fast.stages cimport *
 
 cdef Carrier HALF = Carrier(5, 10), BRAIN = Carrier(8, 7), SINGLE = Carrier(8, 23), DOUBLE = Carrier(11, 52)
@@ -174,7 +174,10 @@ cdef Stage* add_rounding(
         add(plan, REPLACE_NAN, 8).replacement = options.nan_value
     cdef Carrier half = Carrier(carrier.exponent_bits, carrier.mantissa_bits - 4 * size_of(carrier))
     if narrow and action == ROUND and size_of(carrier) == 4 and is_carrier(target, BRAIN):
-        return add_rule(plan, action, HALVES, half, target, options)
+        stage = add_rule(plan, action, HALVES, half, target, options)
+        if options.saturation == Saturation.none:
+            stage.rule.target = Target.top_bits
+        return stage
     if narrow and fits_half_lanes(half, target, 2):
         return add_rule(plan, action, FOLDED, half, target, options)
     return add_rule(plan, action, PLAIN, carrier, target, options)

@@ -11,8 +11,9 @@ from dtypes._fast.processor cimport enter_default_float_mode, restore_float_mode
 from dtypes._fast.scaling cimport FLOAT_INFINITY, ScaleKind, global_scale
 from dtypes._fast.stages cimport MEASURE, TILE, TO_ELEMENTS, Sweep
 from dtypes._fast.strides cimport make_walk
+from dtypes._fast.tables cimport use_tables
 from dtypes._fast.threads cimport run_tasks
-from dtypes._fast.tiles cimport run_plan, use_tables
+from dtypes._fast.tiles cimport run_plan
 from dtypes._fast.units cimport TABLE, Unit, Units, cut_into_units, piece, unit_at
 from dtypes._fast.values cimport Values, largest_magnitude, open_scalable, read_values, values_buffer_size
 

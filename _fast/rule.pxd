@@ -23,13 +23,17 @@ cdef extern from "dtypes/rule.h" namespace "dtypes" nogil:
         unsigned_float
         integer
         wide_integer
+        top_bits
 
     ctypedef struct Carrier:
         int exponent_bits, mantissa_bits
 
     ctypedef struct Rule:
         Target target
-        uint64_t infinity, for_nan
+        int exponent_shift
+        uint64_t exponent_one, infinity, normal_base, subnormal_shift, sign_selects, least_signed
+        uint64_t sign_bit, for_nan
+        bint is_nearest, infinity_overflows
 
     bint can_carry(Carrier, const Format& to, int spare)
     Rule make_rule(Carrier, const Format& to, Rounding, Saturation)

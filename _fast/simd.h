@@ -54,6 +54,9 @@ template <> DTYPES_INLINE Lanes64 to_double_bits(Lanes64 n) {
 }
 
 #ifdef X86
+template <> DTYPES_INLINE Lanes8 subtract_or_zero(Lanes8 a, Lanes8 b) {
+  return Lanes8(X86(subs_epu8)(Native(a), Native(b)));
+}
 template <> DTYPES_INLINE Lanes16 subtract_or_zero(Lanes16 a, Lanes16 b) {
   return Lanes16(X86(subs_epu16)(Native(a), Native(b)));
 }
@@ -101,6 +104,17 @@ template <class V> DTYPES_INLINE Split<V> load_halves(V, const char* from) {
   return {shuffle<odd_lane>(a, b), shuffle<even_lane>(a, b)};
 }
 
+#if defined(__AVX2__) && !defined(__AVX512VBMI__)
+// Shuffles across 128-bit halves are slow, so the loads put each half where it will be needed.
+template <> DTYPES_INLINE Split<Lanes16> load_halves(Lanes16, const char* from) {
+  const Native order = _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15));
+  const auto* part = reinterpret_cast<const __m128i_u*>(from);
+  const Native a = _mm256_shuffle_epi8(_mm256_loadu2_m128i(part + 2, part), order);
+  const Native b = _mm256_shuffle_epi8(_mm256_loadu2_m128i(part + 3, part + 1), order);
+  return {Lanes16(_mm256_unpackhi_epi64(a, b)), Lanes16(_mm256_unpacklo_epi64(a, b))};
+}
+#endif
+
 // The high halves, with all that is below them as one sticky bit. This is rounding to odd, so a second
 // rounding with two bits to spare gives the same as one rounding of the full value.
 template <class V> DTYPES_INLINE V fold(Split<V> halves) { return halves.whole | lesser(halves.fraction, all<V>(1)); }
@@ -121,6 +135,12 @@ template <> DTYPES_INLINE Lanes32 load_as<Lanes32, uint8_t>(const char* from) {
 }
 #endif
 #ifdef __AVX512VBMI__
+template <> DTYPES_INLINE void store_as<uint8_t>(char* to, Lanes32 v) { store(to, _mm512_cvtepi32_epi8(Native(v))); }
+template <> DTYPES_INLINE void store_as<uint8_t>(char* to, Lanes64 v) { store(to, _mm512_cvtepi64_epi8(Native(v))[0]); }
+template <> DTYPES_INLINE void store_as<uint16_t>(char* to, Lanes64 v) { store(to, _mm512_cvtepi64_epi16(Native(v))); }
+template <> DTYPES_INLINE Lanes64 load_as<Lanes64, uint32_t>(const char* from) {
+  return Lanes64(_mm512_cvtepu32_epi64(load<__m256i>(from)));
+}
 template <> DTYPES_INLINE Lanes32 load_as<Lanes32, uint16_t>(const char* from) {
   return Lanes32(_mm512_cvtepu16_epi32(load<__m256i>(from)));
 }

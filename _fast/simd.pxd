@@ -1,6 +1,7 @@
 from libc.stdint cimport uint64_t
 
 from dtypes._fast.rule cimport Decoder, Rule
+from dtypes._fast.stages cimport NarrowingTables
 
 
 cdef extern from "hardware.h" namespace "dtypes" nogil:
@@ -50,6 +51,7 @@ cdef extern from "hardware.h" namespace "dtypes" nogil:
     void narrow_to_float16(const char*, char*)
     Lanes8 look_up(const ByteTable&, Lanes8)
     void store_top_bytes(char*, Lanes8 low, Lanes8 high, int size)
+    Lanes8 narrow_by_tables(Lanes16, Lanes16, const NarrowingTables&, const Rule&, bint is_usual, uint64_t& nans)
     void stream(char*, Lanes64)
     void finish_streaming()
 

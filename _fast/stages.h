@@ -23,7 +23,8 @@ enum Action {
   RESIZE_FLOAT,
   WIDEN_FLOAT16,
   NARROW_TO_FLOAT16,
-  LOOK_UP,  // byte to anything
+  LOOK_UP,           // byte to anything
+  NARROW_BY_TABLES,  // ROUND from bfloat16 lanes to FP8 and below
 };
 
 // How the first three actions get their lanes.
@@ -45,7 +46,18 @@ struct Stage {
   int64_t lowest;
   uint64_t highest, code_mask;
   double replacement;
-  const uint8_t* table;  // 256 top bytes, then 256 next bytes
+  const uint8_t* table;  // NarrowingTables, or for LOOK_UP 256 top bytes and then 256 next bytes
 };
+
+// Results of the rounding core, by sign, from which any bfloat16 finds its own. A normal result is the
+// first code of its binade plus what the mantissa gives. Each of the binades below has a row of its own.
+struct NarrowingTables {
+  uint8_t first_code[64], row[64];  // by exponent, counted from `lowest_exponent`
+  uint8_t column[128];              // by mantissa: its top three bits, then whether any other is set
+  uint8_t normal[2][128];           // by mantissa
+  uint8_t subnormal[2][128];        // by row + column
+  uint8_t lowest_exponent, sign_shift;
+};
+constexpr int SUBNORMAL_BINADES = 5;  // the last stands for all that are lower still
 
 }  // namespace dtypes

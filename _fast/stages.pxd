@@ -14,6 +14,7 @@ cdef enum:
 cdef extern from "stages.h" namespace "dtypes" nogil:
     enum:
         MAX_STAGES
+        SUBNORMAL_BINADES
 
     enum Action:
         ROUND
@@ -30,12 +31,19 @@ cdef extern from "stages.h" namespace "dtypes" nogil:
         WIDEN_FLOAT16
         NARROW_TO_FLOAT16
         LOOK_UP
+        NARROW_BY_TABLES
 
     enum Reading:
         PLAIN
         FOLDED
         HALVES
         INTEGERS
+
+    ctypedef struct NarrowingTables:
+        uint8_t[64] first_code, row
+        uint8_t[128] column
+        uint8_t[2][128] normal, subnormal
+        uint8_t lowest_exponent, sign_shift
 
     ctypedef struct Stage:
         Action action

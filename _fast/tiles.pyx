@@ -1,14 +1,12 @@
 """Runs a plan over contiguous memory, one cache-sized tile at a time."""
 
-from libc.stdint cimport uint8_t, uint32_t, uintptr_t
+from libc.stdint cimport uint32_t, uintptr_t
 from libc.string cimport memcpy, memmove, memset
 
-from dtypes._fast.processor cimport enter_default_float_mode, restore_float_mode
-from dtypes._fast.stages cimport LOOK_UP, ROUND_RANDOMLY, STEP, TILE, Stage
+from dtypes._fast.stages cimport STEP, TILE
 
 cdef enum:
     LINE = 64
-    TABLES_FROM = 1024  # elements, from which a table repays its making
     TILE_BYTES = 8 * TILE
 
 
@@ -78,40 +76,3 @@ cdef bint run_plan(
     return rejected | run_padded(
         plan, source + done * source_size, result + done * result_size, n - done, index + done
     )
-
-
-cdef void use_tables(Plan* plan, size_t count) noexcept nogil:
-    """Replaces the last stages by a table of their results, from the first that reads bytes."""
-    cdef uint8_t[256] every_byte
-    cdef uint32_t[256] results
-    cdef Stage* end = plan.stages + plan.count
-    cdef Stage* first = end
-    cdef Stage* stage = end
-    cdef int size = plan.result_size, i
-    if count < TABLES_FROM or not plan.loops.has_lookup:
-        return
-    while stage > plan.stages and not (stage[-1].rejects or stage[-1].action == ROUND_RANDOMLY):
-        stage -= 1
-        if stage.source_size == 1:
-            first = stage
-    if first == end or size > 4:
-        return
-
-    for i in range(256):
-        every_byte[i] = i
-    cdef uint64_t float_mode = enter_default_float_mode()
-    run_tile(first, end, plan, <char*>every_byte, <char*>results, 256, 0)
-    restore_float_mode(float_mode)
-    cdef uint32_t below_top_bytes = 0
-    if size == 1:
-        memcpy(plan.table, results, 256)
-    elif size == 2:
-        for i in range(256):
-            plan.table[i], plan.table[256 + i] = (<uint8_t*>results)[2 * i + 1], (<uint8_t*>results)[2 * i]
-    else:
-        for i in range(256):
-            plan.table[i], plan.table[256 + i] = <uint8_t>(results[i] >> 24), <uint8_t>(results[i] >> 16)
-            below_top_bytes |= results[i] << 16
-    if not below_top_bytes:
-        first.action, first.result_size, first.table = LOOK_UP, size, plan.table
-        plan.count = first - plan.stages + 1

@@ -9,8 +9,9 @@ from dtypes._fast.plan cimport Options, add_conversion, default_options, start_p
 from dtypes._fast.rule cimport Saturation
 from dtypes._fast.scaling cimport FLOAT_INFINITY
 from dtypes._fast.strides cimport gather, make_walk, memory_order, transposed_run
+from dtypes._fast.tables cimport use_tables
 from dtypes._fast.threads cimport run_tasks
-from dtypes._fast.tiles cimport run_plan, use_tables
+from dtypes._fast.tiles cimport run_plan
 
 from dtypes._types import TYPES
 

@@ -1,9 +1,14 @@
 # Loops over float lanes: rounding, and decoding.
 
 
+cdef inline bint is_usual_rule(const Rule* rule) noexcept nogil:
+    """A nearest or stochastic mode, into a small format with -0: the case that needs the fewest tests."""
+    return rule.is_nearest and rule.infinity_overflows and not rule.least_signed
+
+
 cdef inline bint round_lanes(
     const Stage* stage, const char* source, char* result, size_t n, const uint32_t* random,
-    lanes_t largest, Reading reading, Action action, Target target, int result_size,
+    lanes_t largest, Reading reading, Action action, Target target, int result_size, bint is_usual,
 ) noexcept nogil:
     """The one rounding loop. Callers pass constants for what the compiler should specialise on."""
     cdef Rule rule = stage.rule
@@ -13,6 +18,8 @@ cdef inline bint round_lanes(
     cdef size_t step = VECTOR_BYTES // (2 if lanes_t is Lanes16 else 4 if lanes_t is Lanes32 else 8)
     cdef size_t i = 0
     rule.target = target
+    if is_usual:
+        rule.sign_selects, rule.least_signed, rule.infinity_overflows = 0, 0, True
     while i < n:
         if reading == FOLDED or reading == HALVES:
             at = load_halves(largest, source)
@@ -23,7 +30,7 @@ cdef inline bint round_lanes(
             source += VECTOR_BYTES
 
         if reading == HALVES:
-            if lanes_t is Lanes16:
+            if lanes_t is Lanes16 and target != Target.top_bits:
                 at.whole = at.whole & all[Lanes16](0x7FFF)
         elif reading != INTEGERS:
             at = locate(bits, rule, action == ROUND_RANDOMLY)
@@ -38,7 +45,8 @@ cdef inline bint round_lanes(
             code = encode_randomly(bits, at, load_items(bits, <const char*>(random + i), 4), rule)
 
         store_items(result + i * result_size, code, result_size)
-        largest = greater(largest, bits << 1)
+        if target != Target.top_bits:
+            largest = greater(largest, bits << 1)
         i += step
     return stage.rejects and any_above(largest, rule.infinity)
 
@@ -49,33 +57,37 @@ cdef inline bint round_by_action(
 ) noexcept nogil:
     cdef Target target = stage.rule.target
     cdef int size = stage.result_size
-    cdef bint is_fp8 = target == Target.signed_float and size == 1
+    cdef bint is_small = target == Target.signed_float and size == 1 and lanes_t is not Lanes64
+    cdef bint is_usual = is_small and is_usual_rule(&stage.rule)
     if stage.action == CHECK_EXACT:
-        return round_lanes(stage, source, result, n, random, zero, reading, CHECK_EXACT, target, 1)
+        return round_lanes(stage, source, result, n, random, zero, reading, CHECK_EXACT, target, 1, False)
     if stage.action == ROUND_RANDOMLY and lanes_t is not Lanes16 and reading != FOLDED:
-        if is_fp8 and lanes_t is Lanes32:
-            return round_lanes(stage, source, result, n, random, zero, reading, ROUND_RANDOMLY, target, 1)
-        return round_lanes(stage, source, result, n, random, zero, reading, ROUND_RANDOMLY, target, size)
-    if is_fp8 and lanes_t is not Lanes64:
-        return round_lanes(stage, source, result, n, random, zero, reading, ROUND, target, 1)
-    return round_lanes(stage, source, result, n, random, zero, reading, ROUND, target, size)
+        if is_usual:
+            return round_lanes(stage, source, result, n, random, zero, reading, ROUND_RANDOMLY, target, 1, True)
+        return round_lanes(stage, source, result, n, random, zero, reading, ROUND_RANDOMLY, target, size, False)
+    if is_usual:
+        return round_lanes(stage, source, result, n, random, zero, reading, ROUND, target, 1, True)
+    if is_small:
+        return round_lanes(stage, source, result, n, random, zero, reading, ROUND, target, 1, False)
+    return round_lanes(stage, source, result, n, random, zero, reading, ROUND, target, size, False)
 
 
 cdef bint round_floats(
     const Stage* stage, const char* source, char* result, size_t n, const uint32_t* random
 ) noexcept nogil:
+    cdef Lanes16 zero = all[Lanes16](0)
+    if stage.rule.target == Target.top_bits:
+        return round_lanes(stage, source, result, n, random, zero, HALVES, ROUND, Target.top_bits, 2, False)
     if stage.reading == HALVES:
-        return round_lanes(
-            stage, source, result, n, random, all[Lanes16](0), HALVES, ROUND, Target.signed_float, 2
-        )
+        return round_lanes(stage, source, result, n, random, zero, HALVES, ROUND, Target.signed_float, 2, False)
     if stage.reading == INTEGERS:
         return round_by_action(stage, source, result, n, random, all[Lanes64](0), INTEGERS)
     if stage.reading == FOLDED and stage.source_size == 4:
-        return round_by_action(stage, source, result, n, random, all[Lanes16](0), FOLDED)
+        return round_by_action(stage, source, result, n, random, zero, FOLDED)
     if stage.reading == FOLDED:
         return round_by_action(stage, source, result, n, random, all[Lanes32](0), FOLDED)
     if stage.source_size == 2:
-        return round_by_action(stage, source, result, n, random, all[Lanes16](0), PLAIN)
+        return round_by_action(stage, source, result, n, random, zero, PLAIN)
     if stage.source_size == 4:
         return round_by_action(stage, source, result, n, random, all[Lanes32](0), PLAIN)
     return round_by_action(stage, source, result, n, random, all[Lanes64](0), PLAIN)
@@ -137,26 +149,3 @@ cdef void resize_floats(const Stage* stage, const char* source, char* result, si
     else:
         for i in range(n):
             (<float*>result)[i] = <float>(<const double*>source)[i]
-
-
-cdef inline void look_up_bytes(
-    const uint8_t* table, const char* source, char* result, size_t n, int size
-) noexcept nogil:
-    cdef ByteTable high = load[ByteTable](table), low = load[ByteTable](table + 256)
-    cdef Lanes8 index
-    cdef size_t i
-    for i in range(n // VECTOR_BYTES):
-        index = load[Lanes8](source + i * VECTOR_BYTES)
-        if size == 1:
-            store(result + i * VECTOR_BYTES, look_up(high, index))
-        else:
-            store_top_bytes(result + i * VECTOR_BYTES * size, look_up(low, index), look_up(high, index), size)
-
-
-cdef void look_up_items(const Stage* stage, const char* source, char* result, size_t n) noexcept nogil:
-    if stage.result_size == 1:
-        look_up_bytes(stage.table, source, result, n, 1)
-    elif stage.result_size == 2:
-        look_up_bytes(stage.table, source, result, n, 2)
-    else:
-        look_up_bytes(stage.table, source, result, n, 4)

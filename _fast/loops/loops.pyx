@@ -12,6 +12,7 @@ from dtypes._fast.stages cimport *
 
 include "floats.pxi"
 include "integers.pxi"
+include "tables.pxi"
 include "packing.pxi"
 include "blocks.pxi"
 include "errors.pxi"
@@ -24,6 +25,8 @@ cdef bint run(
         return round_floats(stage, source, result, n, random)
     if stage.action in (EXTEND, CLAMP, CHECK_RANGE, INTEGER_TO_FLOAT):
         return run_on_integers(stage, source, result, n)
+    if stage.action == NARROW_BY_TABLES:
+        return narrow_items(stage, source, result, n)
     if stage.action in (DECODE, SHIFT_LEFT):
         decode_floats(stage, source, result, n)
     elif stage.action == LOOK_UP:

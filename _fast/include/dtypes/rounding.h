@@ -52,11 +52,12 @@ template <class U> DTYPES_INLINE U finish(U bits, U code, U limit, const Rule& r
   if (r.target == Target::integer || r.target == Target::wide_integer) {
     code = bits >= top_bit<U>() ? -lesser(code, all<U>(r.largest[1])) : lesser(code, all<U>(r.largest[0]));
     code &= all<U>(r.code_mask);
-  } else {
-    code = magnitude == all<U>(r.infinity) ? all<U>(r.for_infinity) : lesser(code, limit);
+  } else if (r.target != Target::top_bits) {
+    code = lesser(code, limit);
+    if (!r.infinity_overflows) code = magnitude == all<U>(r.infinity) ? all<U>(r.for_infinity) : code;
     if (r.target == Target::signed_float) {
       const U sign = bits >= top_bit<U>() ? all<U>(r.sign_bit) : U{};
-      code = code >= all<U>(r.least_signed) ? code | sign : code;
+      code = r.least_signed ? (code == 0 ? code : code | sign) : code | sign;
     } else {
       code = subtract_or_zero(code, all<U>(r.zeroless));
       code = bits > top_bit<U>() ? all<U>(r.for_negative) : code;
@@ -68,9 +69,13 @@ template <class U> DTYPES_INLINE U finish(U bits, U code, U limit, const Rule& r
 
 // The code in a deterministic mode. Adding one to a code steps to the next value, across exponents too.
 template <class U> DTYPES_INLINE U encode(U bits, Split<U> at, const Rule& r) {
-  const U selector = (at.whole & all<U>(r.odd_selects)) | (bits & all<U>(r.sign_selects));
-  const U threshold = selector != 0 ? all<U>(r.threshold[1]) : all<U>(r.threshold[0]);
-  const U limit = selector != 0 ? all<U>(r.limit[1]) : all<U>(r.limit[0]);
+  U threshold = all<U>(r.threshold[0]), limit = all<U>(r.limit[0]);
+  if (r.sign_selects) {
+    threshold = bits >= top_bit<U>() ? all<U>(r.threshold[1]) : threshold;
+    limit = bits >= top_bit<U>() ? all<U>(r.limit[1]) : limit;
+  } else {
+    threshold = (at.whole & all<U>(r.odd_selects)) == 0 ? threshold : all<U>(r.threshold[1]);
+  }
   return finish(bits, U(at.fraction > threshold ? at.whole + 1 : at.whole), limit, r);
 }
 

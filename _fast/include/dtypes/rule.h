@@ -19,7 +19,8 @@ struct Carrier {
   DTYPES_INLINE constexpr uint64_t infinity() const { return low_bits(exponent_bits) << mantissa_bits; }
 };
 
-enum class Target { signed_float, unsigned_float, integer, wide_integer };
+// `top_bits` is a float whose code, sign and all, is the value's own top bits. Overflow is then a carry.
+enum class Target { signed_float, unsigned_float, integer, wide_integer, top_bits };
 
 struct Rule {
   Target target;
@@ -30,11 +31,13 @@ struct Rule {
 
   // The mode. One bit, the code's lowest or the value's sign, picks a threshold and a limit.
   uint64_t odd_selects, sign_selects, threshold[2], limit[2];
+  bool is_nearest;  // or stochastic: no mode with a direction
 
   // The codes. `largest` is by sign.
   uint64_t largest[2], sign_bit, code_mask, least_signed, zeroless;
   uint64_t for_infinity, for_nan, for_negative, for_zero;
   bool has_inf, has_nan;
+  bool infinity_overflows;  // like any large value, so that it needs no test of its own
 };
 
 // The precision of the grid. An integer type is treated as a float whose subnormals are its values.
@@ -70,6 +73,7 @@ DTYPES_INLINE constexpr void set_mode(Rule& r, Rounding mode, uint64_t half, uin
   // Without zero, each code is one less than the grid's, so odd and even swap. Ties go up there.
   const auto& row = modes[int(r.zeroless && mode == Rounding::nearest_even ? Rounding::nearest_away : mode)];
   const int swap = r.zeroless && mode == Rounding::to_odd;
+  r.is_nearest = mode <= Rounding::nearest_away || mode == Rounding::stochastic;
   r.odd_selects = row[0], r.sign_selects = row[1];
   r.threshold[0] = row[2 + swap], r.threshold[1] = row[3 - swap];
   r.limit[0] = row[4], r.limit[1] = row[5];
@@ -101,6 +105,8 @@ DTYPES_INLINE constexpr Rule make_rule(Carrier from, const Format& to, Rounding 
   r.for_nan = r.for_negative = to.has_nan ? nan_code(to) : 0;
   r.for_zero = to.has_zero || saturation != Saturation::none ? 0 : r.for_nan;
   set_mode(r, mode, uint64_t{1} << (from.width() - 1), saturation == Saturation::none ? visible_overflow : r.largest[0]);
+  r.infinity_overflows = r.limit[0] == r.for_infinity && r.limit[1] == r.for_infinity &&
+                         (r.infinity - r.normal_base) >> (r.exponent_shift - grid_bits(to, from)) > r.largest[0];
   return r;
 }
 
