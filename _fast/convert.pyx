@@ -6,6 +6,8 @@ from dtypes._fast.format cimport Kind, NativeType
 from dtypes._fast.keywords cimport convertible, element_name, flag_of, key_of, rounding_of, unsigned_of
 from dtypes._fast.lookup cimport dtype
 from dtypes._fast.plan cimport NAN_TO_CODE, NAN_TO_VALUE, Options, default_options, holds_all
+from dtypes._fast.processor cimport enter_default_float_mode, restore_float_mode
+from dtypes._fast.repeats cimport Key, make_key, remember, repeat
 from dtypes._fast.rows cimport Rows, packed_rows, packed_size
 from dtypes._fast.rule cimport Rounding, Saturation
 
@@ -19,6 +21,7 @@ OPERATIONS = {"cast": CAST, "round": ROUND_VALUES, "is_exact": IS_EXACT, "encode
 
 cdef NativeType BOOL = TYPES["bool"], UINT8 = TYPES["uint8"]
 cdef NativeType FLOAT32 = TYPES["float32"], FLOAT64 = TYPES["float64"]
+cdef object ZERO = 0
 cdef dict UNSIGNED = {size: TYPES[f"uint{8 * size}"] for size in (1, 2, 4, 8)}
 cdef dict SIGNED = {size: TYPES[f"int{8 * size}"] for size in (1, 2, 4, 8)}
 
@@ -48,6 +51,11 @@ cdef NativeType result_type(Operation operation, NativeType source, NativeType t
     return BOOL if operation == IS_EXACT else target
 
 
+cdef double as_double(number) except? -1:
+    """One that rounds like the number, whatever its size and the caller's flags."""
+    return convert(CAST, single_number(number, False), FLOAT64, "to_odd", False, None, None, 0, None)
+
+
 cdef int set_nan(Options* options, nan, NativeType target, rounding, saturate) except -1:
     if not isinstance(nan, (int, float, np.generic)) or isinstance(nan, (str, bytes)):
         raise TypeError(f"nan={nan!r} is not a number.")
@@ -57,7 +65,7 @@ cdef int set_nan(Options* options, nan, NativeType target, rounding, saturate) e
         if not convert(IS_EXACT, nan, target, "nearest_even", False, None, None, 0, None) and -1e308 < nan < 1e308:
             if target is FLOAT64:
                 raise ValueError(f"nan={nan!r} cannot be rounded to float64 at random. Pass a float.")
-            options.nan, options.nan_value = NAN_TO_VALUE, nan
+            options.nan, options.nan_value = NAN_TO_VALUE, as_double(nan)
             return 0
     options.nan, options.nan_code = NAN_TO_CODE, int(convert(ENCODE, nan, target, rounding, saturate, None, 0, 0, None))
     return 0
@@ -162,16 +170,27 @@ def convert(
 
     An adapter that has intercepted a call comes back with `in_memory`.
     """
+    cdef Key key
+    cdef bint is_plain = out is None and packed is False and length is None and seed is None and offset is ZERO
+    cdef bint repeats = is_plain and make_key(&key, operation, x, to, source, rounding, saturate, nan)
+    if repeats and (repeated := repeat(&key, x)) is not None:
+        return repeated
+
     cdef Library library = library_of(x)
     cdef NativeType source_type = None
     if operation == DECODE_CODES:
         source_type = convertible(dtype(source), False)
-        to = decoded_type(source_type) if to is None else to
-    cdef NativeType target = convertible(dtype(to), True)
+    cdef NativeType target = decoded_type(source_type) if to is None and source_type else dtype(to)
+    convertible(target, True)
     if library is None:
-        return convert_python_values(
-            operation, x, target, rounding, saturate, nan, seed, offset, out, packed, source_type, length
-        )
+        # NumPy's and Python's own conversions obey the caller's flush-to-zero flags.
+        float_mode = enter_default_float_mode()
+        try:
+            return convert_python_values(
+                operation, x, target, rounding, saturate, nan, seed, offset, out, packed, source_type, length
+            )
+        finally:
+            restore_float_mode(float_mode)
     if not in_memory and library.intercepts(x, out):
         from dtypes._libraries.call import Call
         return library.convert(
@@ -226,6 +245,8 @@ def convert(
             if not out_view.is_new:
                 library.finish(out, False)
             raise rejection(backend, &call, view, source_type, target, shape)
+    if repeats and call.options.rounding != Rounding.stochastic:
+        remember(&key, &call, out)
     return library.finish(out, out_view.is_new)
 
 

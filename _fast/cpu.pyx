@@ -1,8 +1,12 @@
 """The CPU as a backend."""
 
+cimport dtypes._fast.casts as casts
+cimport dtypes._fast.comparing as comparing
+cimport dtypes._fast.dequantizing as dequantizing
+cimport dtypes._fast.quantizing as quantizing
+cimport dtypes._fast.values as values
 from libc.stdint cimport uint32_t
 
-from dtypes._fast cimport casts, comparing, dequantizing, quantizing, values
 from dtypes._fast.arrays cimport View
 from dtypes._fast.backend cimport Backend, Comparison, Conversion, Scaled, Scaling, set_cpu
 from dtypes._fast.scaling cimport Errors
