@@ -5,7 +5,7 @@ PYTHON := $(VENV)/bin/python
 GPU_PYTHON := $(shell command -v python3)
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 
-.PHONY: build test lint exhaustive sanitize tosa-check gpu-check
+.PHONY: build test lint exhaustive models sanitize tosa-check gpu-check
 
 $(PYTHON):
 	python3 -m venv $(VENV)
@@ -22,6 +22,9 @@ test: build $(VENV)/dev.installed
 
 exhaustive: build
 	$(PYTHON) tests/exhaustive.py
+
+models: build $(VENV)/dev.installed
+	$(PYTHON) -m pytest -s tests/real_models.py
 
 # Needs gcc. Python is not instrumented, so the run-time libraries are preloaded and its leaks are ignored.
 sanitize:

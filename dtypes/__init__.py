@@ -31,13 +31,14 @@ from dtypes._types import float_format as float_format
 
 if _typing.TYPE_CHECKING:
     from dtypes import bench as bench
+    from dtypes import checkpoint as checkpoint
     from dtypes import cuda as cuda
     from dtypes import systems as systems
     from dtypes import tensors as tensors
     from dtypes import testing as testing
     from dtypes import tosa as tosa
 else:
-    _LOADED_ON_FIRST_USE = ("bench", "cuda", "systems", "tensors", "testing", "tosa")
+    _LOADED_ON_FIRST_USE = ("bench", "checkpoint", "cuda", "systems", "tensors", "testing", "tosa")
 
     def __getattr__(name: str) -> object:
         if name not in _LOADED_ON_FIRST_USE:

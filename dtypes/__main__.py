@@ -1,0 +1,5 @@
+"""`python -m dtypes`."""
+
+from dtypes._cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,142 @@
+"""`dtypes inspect`, `convert` and `diff`."""
+
+import sys
+from argparse import Namespace
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from dtypes import checkpoint
+from dtypes._cli.text import Output, columns, counted, size_text
+from dtypes._scaled import ErrorReport
+from dtypes.checkpoint._layouts import natural_order, read_model
+from dtypes.checkpoint._report import Change, Progress, Report
+
+_WORST = 5
+
+
+def inspect(options: Namespace) -> Output:
+    source = checkpoint.load(options.path)
+    tensors: list[dict[str, Any]] = [
+        {
+            "name": spec.name,
+            "type": spec.type.name,
+            "shape": spec.shape,
+            "nbytes": spec.nbytes,
+            "file": shard.path.name,
+        }
+        for shard in source.shards
+        for spec, _ in shard.tensors.values()
+    ]
+    tensors.sort(key=lambda tensor: natural_order(tensor["name"]))
+    schemes: Counter[str] = Counter()
+    try:
+        model = read_model(source)
+        layout, problem = model.layout, None
+        schemes.update(weight.format for weight in model.weights.values() if len(weight.parts) > 1)
+    except ValueError as error:
+        layout, problem = "unknown", str(error)
+    by_type: Counter[str] = Counter()
+    for spec, _ in source.tensors.values():
+        by_type[spec.type.name] += spec.nbytes
+
+    def lines() -> Iterator[str]:
+        yield from columns((t["name"], t["type"], list(t["shape"]), size_text(t["nbytes"])) for t in tensors)
+        files = counted(len(source.shards), "file")
+        yield f"{counted(len(tensors), 'tensor')} in {files}, {size_text(by_type.total())}"
+        yield from columns(((name, size_text(size)) for name, size in by_type.most_common()), "  ")
+        used = "".join(f", {counted(count, 'weight')} in {scheme}" for scheme, count in schemes.items())
+        yield problem or f"Layout: {layout or 'not quantised'}{used}"
+
+    summary = {"layout": layout, "schemes": schemes, "problem": problem, "nbytes": by_type.total()}
+    return {**summary, "nbytes_by_type": by_type, "metadata": source.metadata, "tensors": tensors}, lines()
+
+
+def convert(options: Namespace) -> Output:
+    keywords = {key: value for key, value in vars(options).items() if key not in ("run", "json")}
+    with _progress_bar() as progress:
+        report = checkpoint.convert(**keywords, progress=progress)
+
+    def lines() -> Iterator[str]:
+        if options.dry_run:
+            yield from columns(
+                ("skip", c.name, c.note) if c.note else ("convert", c.name, _formats(c))
+                for c in report.tensors
+            )
+        converted = sum(not change.note for change in report.tensors)
+        verb = "Would convert" if options.dry_run else "Converted"
+        yield f"{verb} {converted:,} of {counted(len(report.tensors), 'tensor')}: {_sizes(report)}"
+        yield from _notes(report, "Skipped:")
+        if report.files_left_out:
+            yield "Not copied:"
+            yield from columns(report.files_left_out.items(), "  ")
+        yield from _worst(report)
+
+    return _data(report), lines()
+
+
+def diff(options: Namespace) -> Output:
+    with _progress_bar() as progress:
+        report = checkpoint.diff(options.a, options.b, progress=progress)
+    compared = sum(not change.note for change in report.tensors)
+    headline = f"{len(_lossy(report)):,} of {counted(compared, 'tensor')} differ: {_sizes(report)}"
+    return _data(report), [headline, *_notes(report, "Not compared:"), *_worst(report)]
+
+
+@contextmanager
+def _progress_bar() -> Iterator[Progress | None]:
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from tqdm import tqdm  # slow to import, and only a terminal needs it
+
+    with tqdm(unit=" values", unit_scale=True, leave=False, dynamic_ncols=True) as bar:
+
+        def advance(done: int, total: int) -> None:
+            bar.total = total
+            bar.update(done - bar.n)
+
+        yield advance
+
+
+def _data(report: Report) -> dict[str, Any]:
+    tensors = [
+        {**c._asdict(), "loss": c.loss and {"snr_db": c.loss.snr_db, **c.loss._asdict()}}
+        for c in report.tensors
+    ]
+    sizes = {"bytes_before": report.bytes_before, "bytes_after": report.bytes_after}
+    return {**sizes, "files_left_out": report.files_left_out, "tensors": tensors}
+
+
+def _sizes(report: Report) -> str:
+    return f"{size_text(report.bytes_before)} -> {size_text(report.bytes_after)}"
+
+
+def _formats(change: Change) -> str:
+    return " -> ".join(side.format for side in (change.before, change.after) if side)
+
+
+def _notes(report: Report, title: str) -> list[str]:
+    names = defaultdict(list)
+    for change in report.tensors:
+        if change.note:
+            names[change.note].append(change.name)
+    rows = [(len(group), note, group[0] + (", ..." if group[1:] else "")) for note, group in names.items()]
+    return [title, *columns(rows, "  ")] if rows else []
+
+
+def _lossy(report: Report) -> list[tuple[Change, ErrorReport]]:
+    """The tensors with any error, the worst first."""
+    lossy = [(change, change.loss) for change in report.tensors if change.loss and change.loss.max_error != 0]
+    return sorted(lossy, key=lambda pair: pair[1].snr_db)
+
+
+def _worst(report: Report) -> list[str]:
+    rows = [
+        (f"{loss.snr_db:.1f} dB", f"{loss.max_error:.3g}", change.name, _formats(change))
+        for change, loss in _lossy(report)[:_WORST]
+    ]
+    return (
+        ["Lost most:", *columns([("signal/noise", "max error", "tensor", ""), *rows], "  ")] if rows else []
+    )

@@ -1,0 +1,245 @@
+"""Converting a checkpoint: plan every tensor from the headers, then write."""
+
+import copy
+import functools
+import os
+import shutil
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import dtypes as dt
+from dtypes._conversion import Rounding
+from dtypes._scaled import ErrorReport
+from dtypes._schemes import SCHEMES, ScaleRule
+from dtypes.checkpoint._compressed_tensors import FORMATS, Storage, build_config
+from dtypes.checkpoint._destination import check_apart, check_replaceable
+from dtypes.checkpoint._folder import CONFIG, WEIGHTS, Checkpoint, config_parts, load, other_files, write_json
+from dtypes.checkpoint._layouts import QUANTIZATION, WIDE_FLOATS, quantization_holder, read_model
+from dtypes.checkpoint._recipes import Cast, Copy, Quantize, Recipe, Rounder, largest_magnitude
+from dtypes.checkpoint._report import Change, Progress, Report, Stored, Tally
+from dtypes.checkpoint._safetensors import writing
+from dtypes.checkpoint._selection import Selection, fused_group, ignore_list, linear_layers
+from dtypes.checkpoint._staging import staged
+from dtypes.checkpoint._transformers import check_loadable
+from dtypes.checkpoint._weights import Plain, Weight, size_of
+
+_TYPE_KEYS = ("dtype", "torch_dtype")
+Plan = list[tuple[Recipe, str | None]]  # each with the reason, if its weight is left alone
+
+
+def convert(
+    source: str | os.PathLike[str],
+    destination: str | os.PathLike[str],
+    to: object,
+    *,
+    include: Sequence[str] = (),
+    exclude: Sequence[str] = (),
+    rounding: Rounding = "nearest_even",
+    seed: int = 0,
+    scale_rule: ScaleRule | None = None,
+    not_for_transformers: bool = False,
+    force: bool = False,
+    dry_run: bool = False,
+    progress: Progress | None = None,
+) -> Report:
+    """Write a checkpoint in a scheme such as "nvfp4", or in bfloat16, float16 or float32.
+
+    `destination` appears whole or not at all. The keywords are the options of `dtypes convert`.
+    """
+    target = _read_target(to)
+    _check_options(target, rounding, seed, scale_rule)
+    checkpoint = load(source)
+    model = read_model(checkpoint)
+    selection = Selection(include, exclude, model.weights)
+    config = copy.deepcopy(checkpoint.config or {})
+    _remove_quantization(config)
+    weights = list(_with_rounders(model.weights, rounding, seed))
+    if isinstance(target, Storage):
+        plan = _plan_quantization(weights, target, scale_rule, selection, config)
+        if not not_for_transformers:
+            converted = {recipe.weight.name for recipe, reason in plan if not reason}
+            check_loadable(config, target, converted, linear_layers(model.weights.values(), config))
+    else:
+        plan = _plan_cast(weights, target, selection, config)
+
+    path = Path(os.path.realpath(destination))
+    is_file = Path(destination).suffix == ".safetensors"
+    if is_file and (checkpoint.path.is_dir() or isinstance(target, Storage)):
+        raise ValueError(
+            f"This result needs a config.json, so it is a folder. Name one in place of {destination}."
+        )
+    copied, left_out = other_files(checkpoint)
+    check_apart(checkpoint, path)
+    check_replaceable(path, force, copied)
+
+    losses: dict[str, ErrorReport | None] = {}
+    if not dry_run:
+        tally = Tally(sum(size_of(recipe.weight) for recipe, _ in plan), progress)
+        with staged(path) as new:
+            losses = _write_weights(checkpoint, [recipe for recipe, _ in plan], new, is_file, tally)
+            for file in copied:
+                (new / file).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(checkpoint.path / file, new / file)
+            if checkpoint.config is not None or isinstance(target, Storage):
+                write_json(new / CONFIG, config)
+            check_replaceable(path, force, copied)  # hours may have passed
+
+    changes = [
+        Change(
+            recipe.weight.name,
+            Stored.of(recipe.weight),
+            _stored(recipe),
+            reason,
+            losses.get(recipe.weight.name),
+        )
+        for recipe, reason in plan
+    ]
+    for name in model.dropped:
+        changes.append(
+            Change(name, Stored.of(Plain(checkpoint.tensors[name])), None, "an activation scale, dropped")
+        )
+    return Report(changes, left_out)
+
+
+def _read_target(to: object) -> Storage | dt.Type:
+    if isinstance(to, str) and (scheme := to.strip().lower().replace("-", "_")) in FORMATS:
+        return Storage(scheme)
+    choices = f"Use a scheme ({', '.join(FORMATS)}) or a type ({', '.join(map(str, WIDE_FLOATS))})."
+    try:
+        found = dt.dtype(to)
+    except ValueError:
+        raise ValueError(f"A checkpoint cannot be converted to {to!r}. {choices}") from None
+    if found in WIDE_FLOATS:
+        return found
+    fault = "without scales would ruin the model" if found.bits <= 8 else "is no type for a model's weights"
+    raise ValueError(f"{found} {fault}. {choices}")
+
+
+def _check_options(
+    target: Storage | dt.Type, rounding: Rounding, seed: int, scale_rule: ScaleRule | None
+) -> None:
+    """Try the options on one value, so that a dry run refuses what a real one would."""
+    keywords = Rounder(rounding, seed, 0).keywords(0)
+    if scale_rule is None:
+        dt.cast(0.0, dt.bfloat16, **keywords)
+    elif isinstance(target, Storage) and SCHEMES[target.scheme].family == "mx":
+        dt.quantize([0.0], target.scheme, scale_rule=scale_rule, **keywords)
+    else:
+        raise ValueError(f"Only MX schemes have a scale rule. Leave {scale_rule!r} out.")
+
+
+def _with_rounders(
+    weights: dict[str, Weight], rounding: Rounding, seed: int
+) -> Iterator[tuple[Weight, Rounder]]:
+    offset = 0
+    for weight in weights.values():
+        yield weight, Rounder(rounding, seed, offset)
+        offset += size_of(weight)
+
+
+def _plan_cast(
+    weights: list[tuple[Weight, Rounder]], to: dt.Type, selection: Selection, config: dict[str, Any]
+) -> Plan:
+    plan: Plan = []
+    for weight, rounder in weights:
+        reason = selection.why_not_cast(weight, to)
+        plan.append(
+            (Copy(weight) if reason and isinstance(weight, Plain) else Cast(weight, to, rounder), reason)
+        )
+    _set_type(config, to)
+    return plan
+
+
+def _plan_quantization(
+    weights: list[tuple[Weight, Rounder]],
+    storage: Storage,
+    scale_rule: ScaleRule | None,
+    selection: Selection,
+    config: dict[str, Any],
+) -> Plan:
+    reasons = {weight.name: selection.why_not_quantize(weight, storage, config) for weight, _ in weights}
+    matrices = [weight.name for weight, _ in weights if len(weight.shape) == 2]
+    if all(reasons.values()):
+        counts = Counter(reasons[name] for name in matrices).most_common(3)
+        why = "; ".join(f"{count} × {reason}" for reason, count in counts) or "there is no matrix"
+        raise ValueError(f"No tensor can be converted to {storage.scheme}: {why}.")
+
+    groups = defaultdict(list)
+    for weight, _ in weights:
+        if not reasons[weight.name]:
+            groups[fused_group(weight.name)].append(weight)
+
+    @functools.cache
+    def group_amax(group: tuple[str, ...]) -> float:
+        return max(map(largest_magnitude, groups[group]))
+
+    model_type = _model_type(config)
+    rule = scale_rule or SCHEMES[storage.scheme].best_rule
+    plan: Plan = []
+    for weight, rounder in weights:
+        recipe: Recipe
+        if reasons[weight.name]:
+            recipe = (
+                Copy(weight)
+                if isinstance(weight, Plain)
+                else Cast(weight, model_type or dt.bfloat16, rounder)
+            )
+        else:
+            own_type = (
+                weight.type if isinstance(weight, Plain) and weight.type in WIDE_FLOATS else dt.bfloat16
+            )
+            amax = functools.partial(group_amax, fused_group(weight.name))
+            recipe = Quantize(weight, storage, model_type or own_type, rule, rounder, amax)
+        plan.append((recipe, reasons[weight.name]))
+    converted, skipped = (
+        [name for name in matrices if bool(reasons[name]) is side] for side in (False, True)
+    )
+    config[QUANTIZATION] = build_config(storage, ignore_list(converted, skipped))
+    return plan
+
+
+def _remove_quantization(config: dict[str, Any]) -> None:
+    config.pop(QUANTIZATION, None)
+    quantization_holder(config).pop(QUANTIZATION, None)
+
+
+def _model_type(config: dict[str, Any]) -> dt.Type | None:
+    """The type that a loader gives the model."""
+    return next((t for key in _TYPE_KEYS for t in WIDE_FLOATS if config.get(key) == t.name), None)
+
+
+def _set_type(config: dict[str, Any], to: dt.Type) -> None:
+    """Loaders cast the weights to the type in the config, and in each part's own config."""
+    for part in config_parts(config):
+        part.update({key: to.name for key in _TYPE_KEYS if key in part})
+
+
+def _stored(recipe: Recipe) -> Stored:
+    return Stored(recipe.format, recipe.weight.shape, sum(spec.nbytes for spec in recipe.specs))
+
+
+def _write_weights(
+    checkpoint: Checkpoint, recipes: list[Recipe], new: Path, is_file: bool, tally: Tally
+) -> dict[str, ErrorReport | None]:
+    """Each weight goes, with its scales, to the shard that its elements came from."""
+    if not is_file:
+        new.mkdir()
+    losses, weight_map = {}, {}
+    by_elements = {recipe.weight.parts[0].spec.name: recipe for recipe in recipes}
+    for shard in checkpoint.shards:
+        mine = [by_elements[name] for name in shard.tensors if name in by_elements]
+        if checkpoint.index and not mine:
+            continue
+        specs = [spec for recipe in mine for spec in recipe.specs]
+        name = shard.path.name if checkpoint.path.is_dir() else WEIGHTS
+        metadata = shard.metadata if is_file else {"format": "pt", **shard.metadata}
+        with writing(new if is_file else new / name, specs, metadata) as writer:
+            losses.update({recipe.weight.name: tally.run(recipe.write(writer)) for recipe in mine})
+        weight_map.update({spec.name: name for spec in specs})
+    if checkpoint.index:
+        total = sum(spec.nbytes for recipe in recipes for spec in recipe.specs)
+        index = {"metadata": {"total_size": total}, "weight_map": dict(sorted(weight_map.items()))}
+        write_json(new / checkpoint.index.name, index)
+    return losses

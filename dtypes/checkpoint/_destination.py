@@ -1,0 +1,52 @@
+"""Which paths a conversion may write to, and which it may replace."""
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from dtypes.checkpoint._folder import Checkpoint, own_files
+from dtypes.checkpoint._staging import staging_folder
+
+_MODEL_FILE = re.compile(
+    r"(\w+_config|tokenizer|vocab|merges|special_tokens_map|added_tokens|chat_template|spiece)"
+    r"\.(json|txt|model|jinja)"
+)
+
+
+def check_apart(source: Checkpoint, target: Path) -> None:
+    """Refuse a target that is, holds or lies in the source, through any link."""
+    links = [path for path in source.path.rglob("*") if path.is_symlink()]
+    for read in (source.path, *links):
+        for written in (target, staging_folder(target)):
+            if _holds(read, written) or _holds(written, read):
+                raise ValueError(f"{target} overlaps the source {read}. Write somewhere else.")
+
+
+def check_replaceable(target: Path, force: bool, rewritten: Iterable[Path]) -> None:
+    """Refuse an existing target, unless forced and it is a checkpoint and nothing more.
+
+    `rewritten` are the files, relative to the target, that the conversion brings along itself.
+    """
+    if not os.path.lexists(target):
+        return
+    if not force:
+        raise FileExistsError(f"{target} exists. Pass --force to replace it.")
+    if target.is_dir() and not any(target.iterdir()):
+        return
+    refusal = "--force replaces only a checkpoint"
+    try:
+        known = own_files(Checkpoint(target)) | {target / path for path in rewritten}
+    except (ValueError, FileNotFoundError) as error:
+        raise FileExistsError(f"{refusal}, and {target} is not a whole one. Remove it yourself.") from error
+    for path in target.rglob("*"):
+        is_model_file = path in known or (path.parent == target and _MODEL_FILE.fullmatch(path.name))
+        if not (is_model_file or (path.is_dir() and not path.is_symlink())):
+            raise FileExistsError(f"{refusal}, and {path} is no part of one. Move it, or write elsewhere.")
+
+
+def _holds(outer: Path, inner: Path) -> bool:
+    """Whether `inner` is `outer` or lies in it. Files are compared, since names may differ in case."""
+    steps = {Path(os.path.realpath(inner)), Path(os.path.realpath(inner.parent))}
+    around = steps.union(*(step.parents for step in steps))
+    return outer.exists() and any(path.exists() and path.samefile(outer) for path in around)

@@ -1,0 +1,141 @@
+"""A conversion never harms its source, and its destination appears whole or not at all."""
+
+import signal
+from pathlib import Path
+
+import pytest
+from checkpoints import Q, contents, random_weights, write_folder
+from checks import run_python
+
+from dtypes import checkpoint
+
+
+@pytest.fixture
+def source(tmp_path):
+    return write_folder(tmp_path / "models/source", random_weights(), shards=2)
+
+
+@pytest.fixture
+def old(tmp_path):
+    """An existing checkpoint, with files that the new one lacks."""
+    folder = write_folder(tmp_path / "out", {"old": random_weights()[Q]})
+    (folder / "vocab.txt").write_text("old")
+    return folder
+
+
+def convert_in_a_process(source, out, prelude):
+    arguments = ["convert", str(source), str(out), "--to", "mxfp4", "--force"]
+    imports = "import os, pathlib, shutil, sys; from dtypes._cli import main"
+    return run_python("-B", "-c", f"{imports}\n{prelude}\nsys.exit(main({arguments}))")
+
+
+def test_force_replaces_a_checkpoint(source, old, tmp_path):
+    before = contents(tmp_path)
+    with pytest.raises(FileExistsError, match="--force"):
+        checkpoint.convert(source, old, "mxfp4")
+    assert contents(tmp_path) == before
+    checkpoint.convert(source, old, "mxfp4", force=True)
+    assert contents(old).keys() == contents(source).keys()
+    assert {path.name for path in tmp_path.iterdir()} == {"models", "out"}
+
+
+@pytest.mark.parametrize(
+    "precious", ["notes.txt", ".git/HEAD", "optimizer.pt", "run/model.safetensors", "b.safetensors"]
+)
+def test_force_keeps_a_folder_with_anything_else_in_it(precious, source, old, tmp_path):
+    (old / precious).parent.mkdir(exist_ok=True)
+    (old / precious).write_text("precious")
+    before = contents(tmp_path)
+    with pytest.raises(FileExistsError, match=f"replaces only a checkpoint.*{precious}"):
+        checkpoint.convert(source, old, "mxfp4", force=True)
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("target", ["thesis", "thesis/config.json"])
+def test_force_keeps_what_is_no_checkpoint(target, source, tmp_path):
+    (tmp_path / "thesis").mkdir()
+    (tmp_path / "thesis/config.json").write_text("{}")
+    with pytest.raises(FileExistsError, match="replaces only a checkpoint"):
+        checkpoint.convert(source, tmp_path / target, "mxfp4", force=True)
+
+
+@pytest.mark.parametrize(
+    ("read", "written"),
+    [
+        ("models/source", "models/source/"),
+        ("models/source", "models/source/new/inner"),
+        ("models/source", "models"),
+        ("models/source", "out/../models/source"),
+        ("models/source", "alias"),
+        ("alias", "models/source"),
+        ("links", "models/source"),
+        ("out/model.safetensors", "out"),
+        ("out/model.safetensors", "out/model.safetensors"),
+    ],
+)
+def test_an_overlap_is_refused(read, written, source, old, tmp_path):
+    (tmp_path / "alias").symlink_to(source)
+    (tmp_path / "links").mkdir()
+    for file in source.iterdir():
+        (tmp_path / "links" / file.name).symlink_to(file)
+    before = contents(tmp_path)
+    with pytest.raises(ValueError, match="overlaps the source"):
+        checkpoint.convert(tmp_path / read, tmp_path / written, "float16", force=True)
+    assert contents(tmp_path) == before
+
+
+def test_a_full_disk_changes_nothing(source, old, tmp_path):
+    before = contents(tmp_path)
+    result = convert_in_a_process(
+        source, old, "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (9000, 9000))"
+    )
+    assert (result.returncode, result.stderr.count("\n")) == (1, 1)
+    assert "File too large" in result.stderr
+    assert contents(tmp_path) == before
+
+
+def test_termination_changes_nothing(source, old, tmp_path):
+    before = contents(tmp_path)
+    result = convert_in_a_process(source, old, "shutil.copyfile = lambda *_: os.kill(os.getpid(), 15)")
+    assert result.returncode == 128 + signal.SIGTERM
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("moment", ["shutil.copyfile", "pathlib.Path.replace"])
+def test_a_kill_loses_nothing_and_the_next_run_tidies_up(moment, source, old, tmp_path):
+    before, checkpoint_before = contents(tmp_path), contents(old)
+    result = convert_in_a_process(source, old, f"{moment} = lambda *_: os.kill(os.getpid(), 9)")
+    assert result.returncode == -signal.SIGKILL
+    assert not old.exists() or contents(old) == checkpoint_before
+    with pytest.raises(FileExistsError, match="--force"):
+        checkpoint.convert(source, old, "mxfp4")
+    checkpoint.convert(source, old, "mxfp4", force=True)
+    assert {name.split("/")[0] for name in contents(tmp_path)} == {name.split("/")[0] for name in before}
+
+
+def test_a_failed_swap_puts_the_old_checkpoint_back(source, old, tmp_path, monkeypatch):
+    def fail(*_):
+        raise OSError("no room")
+
+    before = contents(tmp_path)
+    monkeypatch.setattr(Path, "replace", fail)
+    with pytest.raises(OSError, match="no room"):
+        checkpoint.convert(source, old, "mxfp4", force=True)
+    assert contents(tmp_path) == before
+
+
+def test_a_second_writer_is_refused(source, tmp_path):
+    def interfere(done, total):
+        with pytest.raises(FileExistsError, match="Another process"):
+            checkpoint.convert(source, tmp_path / "out", "float32")
+
+    checkpoint.convert(source, tmp_path / "out", "mxfp4", progress=interfere)
+    assert Q + "_packed" in checkpoint.load(tmp_path / "out")
+
+
+def test_a_destination_made_meanwhile_is_kept(source, tmp_path):
+    with pytest.raises(FileExistsError, match="exists"):
+        checkpoint.convert(
+            source, tmp_path / "out", "mxfp4", progress=lambda *_: (tmp_path / "out").write_text("mine")
+        )
+    assert (tmp_path / "out").read_text() == "mine"
