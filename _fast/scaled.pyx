@@ -30,16 +30,18 @@ SCALE_RULES = ("floor", "ceil", "even", "rceil")
 
 
 cdef ScaleRule scale_rule_of(scheme, rule, scale_type) except *:
-    cdef ScaleRule r = ScaleRule(ScaleKind.plain, scheme.element.kind == "int", scheme.element.max, 0, 0, 0, 0, 0)
+    element = scheme.element
+    cdef ScaleRule r = ScaleRule(ScaleKind.plain, element.kind == "int", element.max, 0, 0, 0, 0, 0)
     if scheme.family != "mx":
         r.kind = ScaleKind.nvfp4 if scheme.family == "nvfp4" else ScaleKind.plain
         r.least, r.most = max(scale_type.smallest_subnormal, FLOAT32.smallest_normal), scale_type.max
         return r
-    largest, mantissa_bits = (127.0 / 64, 6) if r.integer_elements else (r.element_max, scheme.element.mantissa_bits)
+    largest, mantissa_bits = (127.0 / 64, 6) if r.integer_elements else (element.max, element.mantissa_bits)
     exponent, fraction = divmod(int.from_bytes(struct.pack(">f", largest)), 1 << 23)
     r.kind, r.element_exponent = ScaleKind.mx, exponent - 127
     # rceil carries into the exponent once the fraction exceeds that of the largest element.
-    r.addend = {"floor": 0, "ceil": 0x7FFFFF, "even": 1 << 22 - mantissa_bits, "rceil": 0x7FFFFF - fraction}[rule]
+    addends = {"floor": 0, "ceil": 0x7FFFFF, "even": 1 << 22 - mantissa_bits, "rceil": 0x7FFFFF - fraction}
+    r.addend = addends[rule]
     r.subnormal_addend = r.addend >> (rule == "rceil")
     return r
 
@@ -66,7 +68,8 @@ cdef class Layout:
         cdef NativeType element = scheme.element
         length = shape[ndim - 1] if shape else 1
         self.codes_shape = (*shape[:ndim - 1], element.nbytes(length, packed=True)) if shape else ()
-        self.scaling.code_rows = packed_rows(length, element.format.bits) if element.format.bits < 8 else Rows(0, 0)
+        bits = element.format.bits
+        self.scaling.code_rows = packed_rows(length, bits) if bits < 8 else Rows(0, 0)
         self.scaling.element, self.scaling.scale = &element.format, &scale_type.format
         self.scaling.rule = scale_rule_of(scheme, rule, scale_type)
         self.scaling.one_scale = scheme.axes == 0
@@ -91,7 +94,9 @@ cdef class Layout:
             return self.set_blocks(1, 1, count, 1, block)
         return self.set_blocks(1, math.prod(before), size, 1, block)
 
-    cdef int set_blocks(self, size_t matrices, size_t rows, size_t columns, size_t height, size_t width) except -1:
+    cdef int set_blocks(
+        self, size_t matrices, size_t rows, size_t columns, size_t height, size_t width
+    ) except -1:
         down, across = (rows + height - 1) // height, (columns + width - 1) // width
         self.scaling.blocks = Blocks(matrices, rows, columns, height, width, down, across)
         return 0
@@ -159,8 +164,8 @@ cdef View checked_part(Layout layout, str part, array, NativeType type, tuple sh
         raise TypeError(f"The {part} of {layout.scheme.name} must be {type.name}, not {view.type.name}.")
     if view.sizes() != shape:
         raise ValueError(
-            f"{layout.scheme.name} of shape {layout.shape} along axis {layout.axis} needs {part} of shape {shape}, "
-            f"not {view.sizes()}. Check shape and axis."
+            f"{layout.scheme.name} of shape {layout.shape} along axis {layout.axis} needs "
+            f"{part} of shape {shape}, not {view.sizes()}. Check shape and axis."
         )
     return view
 
