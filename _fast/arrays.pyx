@@ -21,7 +21,7 @@ from dtypes._fast.lookup import translate
 ADAPTERS = [
     ("torch", "Tensor", "dtypes._fast.torch_arrays"),
     ("jax", "Array", "dtypes._libraries.jax_arrays"),
-    ("dtypes._libraries.jax_arrays", "Unfinished", "dtypes._libraries.jax_arrays"),
+    ("dtypes._libraries.jax_arrays", "Unfinished", "dtypes._libraries.jax_arrays"),  # what its `empty` gives
     ("cupy", "ndarray", "dtypes._libraries.cupy_arrays"),
 ]
 

@@ -199,7 +199,11 @@ cdef class Torch(Library):
             need_copy(copy, "torch cannot use negative strides")
             x = source.copy(x)
         tensor = torch.from_dlpack(source.exportable(x, copy))
-        return tensor if is_shared and not copy else tensor.clone()
+        if is_shared and not copy:
+            return tensor
+        result = tensor.clone()
+        torch.cuda.current_stream(tensor.device).synchronize()  # the source may reuse its memory on return
+        return result
 
 
 cdef carrier(int itemsize):

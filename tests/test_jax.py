@@ -104,6 +104,10 @@ def test_gradients_pass_straight_through(convert):
     assert_same(jax.grad(lambda x: (convert(x) * weights).sum())(jnp.asarray(values(3))), weights)
 
 
+def test_forward_mode_on_python_numbers():
+    assert jax.jvp(lambda x: dt.cast(x, E4M3), (1.3,), (2.0,)) == (1.25, 2)
+
+
 def test_derivatives_under_jit():
     square = lambda x, seed: (noisy(x, seed) ** 2).sum() + dt.encode(x, E4M3).sum()  # noqa: E731
     x = jnp.asarray(values(3))
@@ -149,6 +153,7 @@ def check_two_devices():
 
     per_shard = jax.shard_map(CALLS["round"], mesh=mesh, in_specs=spec("d"), out_specs=spec("d"))
     assert_same(jax.jit(per_shard)(x), CALLS["round"](x))
+    assert (jax.jit(jax.grad(lambda x: per_shard(x).sum()))(x) == 1).all()
     x[3, 1] = np.nan
     sharded = jax.device_put(x, places[1])
     with pytest.raises(ValueError, match=r"x\[3, 1\] is NaN"):

@@ -283,6 +283,19 @@ def test_new_seeds_do_not_recompile_and_no_seed_is_refused():
         compiled(tensor(64), None)
 
 
+@pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
+def test_compiled_keywords_may_change(backend):
+    def convert(x, seed, nan):
+        return dt.round(x, "int4", rounding="stochastic", seed=seed, nan=nan)
+
+    torch.compiler.reset()
+    compiled, x = torch.compile(convert, fullgraph=True, backend=backend), torch.tensor([np.nan] + [0.5] * 63)
+    for seed, nan in ((2, 1.0), (3, 2.0), (2**64 - 1, 2.0), (2**63, 3.0), (torch.tensor(5), 3.0)):
+        assert_same(compiled(x, seed, nan), convert(x.numpy(), seed, nan))
+    with pytest.raises((RuntimeError, ValueError), match="seed"):
+        compiled(x, -1, 3.0)
+
+
 def test_export_and_trace_record_the_call():
     class Model(torch.nn.Module):
         def forward(self, x):

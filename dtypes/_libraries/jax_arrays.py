@@ -125,10 +125,8 @@ class Jax(Library):
         if self.place(x)[0] == "cpu":
             array = _aligned_empty(shape, self.dtype_for(type))
             return Unfinished(array, NUMPY.view(array), x)
-        with jax.ensure_compile_time_eval():
-            fresh = jnp.zeros(
-                shape, np.uint8 if _is_packed(type) else self.dtype_for(type), device=_device(x)
-            )
+        with jax.ensure_compile_time_eval(), jax.default_device(_device(x)):
+            fresh = jnp.zeros(shape, np.uint8 if _is_packed(type) else self.dtype_for(type))
         return Unfinished(fresh, _view_as(exported_view(fresh), type, True), x)
 
     def finish(self, result: Any, is_new: bool) -> Any:

@@ -15,6 +15,12 @@ def is_staging() -> bool:
     return isinstance(jax.device_put(0), jax.core.Tracer)
 
 
+def _varying_like(result: Any, x: Any) -> Any:
+    """Under shard_map, a callback forgets the mesh axes along which its input varies."""
+    axes = tuple(getattr(getattr(jax.typeof(x), "manual_axis_type", None), "varying", ()))
+    return jax.lax.pcast(result, axes, to="varying") if axes else result
+
+
 def convert_traced(library: Library, call: Call, x: Any) -> Any:
     traced = {
         name: value
@@ -39,13 +45,13 @@ def convert_traced(library: Library, call: Call, x: Any) -> Any:
 
     def convert(x: Any, keywords: dict[str, Any]) -> Any:
         if any(isinstance(value, jax.core.Tracer) for value in (x, *keywords.values())):
-            return jax.pure_callback(run, result, x, keywords, vmap_method=batching)
+            return _varying_like(jax.pure_callback(run, result, x, keywords, vmap_method=batching), x)
         return library.convert(call._replace(**keywords), jnp.asarray(x), None)
 
     if not (call.keeps_values and source.kind == type.kind == "float"):
         return convert(jax.lax.stop_gradient(x), traced)
     straight_through = jax.custom_jvp(convert)
     straight_through.defjvp(
-        lambda values, tangents: (straight_through(*values), tangents[0].astype(result.dtype))
+        lambda values, tangents: (straight_through(*values), jnp.astype(tangents[0], result.dtype))
     )
     return straight_through(x, traced)

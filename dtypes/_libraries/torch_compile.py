@@ -3,6 +3,7 @@
 from typing import Any
 
 import torch
+from torch.fx.experimental.symbolic_shapes import guard_scalar
 
 from dtypes._fast.convert import convert
 from dtypes._fast.lookup import dtype
@@ -33,6 +34,9 @@ def convert_in_graph(
 ) -> Any:  # fmt: skip
     if not isinstance(x, torch.Tensor):
         return convert(operation, x, to, rounding, saturate, nan, seed, offset, out, packed, source, length)
+    if isinstance(nan, int | float):
+        nan = guard_scalar(nan)  # Dynamo makes a number that changes symbolic
+    seed, offset = (n.item() if isinstance(n, torch.Tensor) else n for n in (seed, offset))
     return _convert(
         operation, x, _name(to), rounding, saturate, nan, seed, offset, out, packed, _name(source), length
     )

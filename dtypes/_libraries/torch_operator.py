@@ -8,6 +8,7 @@ from dtypes._fast.convert import check_fit, check_library
 from dtypes._fast.lookup import dtype
 from dtypes._fast.torch_arrays import LIBRARY, type_of
 from dtypes._libraries.call import Call
+from dtypes._python_values import single_number
 
 # The fields of `Call` follow x. Types go by name, and seed and offset as the int64 with the same bits.
 torch.library.define(
@@ -20,9 +21,10 @@ _OPERATOR = torch.ops.dtypes.convert.default
 
 
 def _signed(number: Any) -> Any:
-    if number is None or isinstance(number, torch.SymInt):
-        return number
-    return (int(number) + 2**63) % 2**64 - 2**63
+    if isinstance(number, torch.SymInt):
+        torch._check_value(number >= 0, lambda: "A seed, offset or length is negative. Use 0 to 2**64 - 1.")
+        return number - number // 2**63 * 2**64
+    return number if number is None else (int(number) + 2**63) % 2**64 - 2**63
 
 
 def _arguments(call: Call) -> tuple[Any, ...]:
@@ -32,7 +34,7 @@ def _arguments(call: Call) -> tuple[Any, ...]:
         source=call.source and call.source.name,  # type: ignore[arg-type]
         saturate=bool(call.saturate),
         packed=bool(call.packed),
-        nan=nan.item() if hasattr(nan, "item") else nan,
+        nan=nan.item() if hasattr(nan, "item") else single_number(nan, False),
         seed=_signed(call.seed),
         offset=_signed(call.offset),
         length=_signed(call.length),
