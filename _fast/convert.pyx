@@ -17,7 +17,9 @@ from dtypes._fast.arrays import NUMPY, addresses
 from dtypes._python_values import as_codes, as_values, rounded_to_odd, single_number
 from dtypes._types import TYPES
 
-OPERATIONS = {"cast": CAST, "round": ROUND_VALUES, "is_exact": IS_EXACT, "encode": ENCODE, "decode": DECODE_CODES}
+OPERATIONS = {
+    "cast": CAST, "round": ROUND_VALUES, "is_exact": IS_EXACT, "encode": ENCODE, "decode": DECODE_CODES
+}
 
 cdef NativeType BOOL = TYPES["bool"], UINT8 = TYPES["uint8"]
 cdef NativeType FLOAT32 = TYPES["float32"], FLOAT64 = TYPES["float64"]
@@ -62,12 +64,14 @@ cdef int set_nan(Options* options, nan, NativeType target, rounding, saturate) e
     if nan != nan and not target.format.has_nan:
         raise ValueError(f"nan={nan!r} is no replacement, as {target.name} has no NaN. Pass nan=0.0.")
     if options.rounding == Rounding.stochastic:
-        if not convert(IS_EXACT, nan, target, "nearest_even", False, None, None, 0, None) and -1e308 < nan < 1e308:
+        is_exact = convert(IS_EXACT, nan, target, "nearest_even", False, None, None, 0, None)
+        if not is_exact and -1e308 < nan < 1e308:
             if target is FLOAT64:
                 raise ValueError(f"nan={nan!r} cannot be rounded to float64 at random. Pass a float.")
             options.nan, options.nan_value = NAN_TO_VALUE, as_double(nan)
             return 0
-    options.nan, options.nan_code = NAN_TO_CODE, int(convert(ENCODE, nan, target, rounding, saturate, None, 0, 0, None))
+    options.nan = NAN_TO_CODE
+    options.nan_code = int(convert(ENCODE, nan, target, rounding, saturate, None, 0, 0, None))
     return 0
 
 
@@ -140,7 +144,9 @@ cdef integer_at(View x, Py_ssize_t index):
     return np.frombuffer(item[::-1] if x.swapped else item, NUMPY.dtype_for(x.type))[0]
 
 
-cdef rejection(Backend backend, const Conversion* call, View x, NativeType source, NativeType target, tuple shape):
+cdef rejection(
+    Backend backend, const Conversion* call, View x, NativeType source, NativeType target, tuple shape
+):
     """The error for the first element that cannot be converted, or None."""
     cdef Conversion with_nan = call[0]
     cdef Py_ssize_t index = backend.first_rejected(call, x)
@@ -153,8 +159,9 @@ cdef rejection(Backend backend, const Conversion* call, View x, NativeType sourc
         if backend.first_rejected(&with_nan, x) == index:
             code = "" if x.on_cuda else f" ({integer_at(x, index)})"
             return ValueError(
-                f"{element_name('codes', index, shape)}{code} is not a code of {source.name}, whose codes are "
-                f"0 to {(<object>1 << source.format.bits) - 1}. Pass unsigned codes, with packed=True if packed."
+                f"{element_name('codes', index, shape)}{code} is not a code of {source.name}, "
+                f"whose codes are 0 to {(<object>1 << source.format.bits) - 1}. "
+                "Pass unsigned codes, with packed=True if packed."
             )
     return ValueError(
         f"{element_name('codes' if call.operation == DECODE_CODES else 'x', index, shape)} is NaN, "
@@ -171,7 +178,9 @@ def convert(
     An adapter that has intercepted a call comes back with `in_memory`.
     """
     cdef Key key
-    cdef bint is_plain = out is None and packed is False and length is None and seed is None and offset is ZERO
+    cdef bint is_plain = (
+        out is None and packed is False and length is None and seed is None and offset is ZERO
+    )
     cdef bint repeats = is_plain and make_key(&key, operation, x, to, source, rounding, saturate, nan)
     if repeats and (repeated := repeat(&key, x)) is not None:
         return repeated
@@ -193,9 +202,8 @@ def convert(
             restore_float_mode(float_mode)
     if not in_memory and library.intercepts(x, out):
         from dtypes._libraries.call import Call
-        return library.convert(
-            Call(operation, target, rounding, saturate, nan, seed, offset, packed, source_type, length), x, out
-        )
+        later = Call(operation, target, rounding, saturate, nan, seed, offset, packed, source_type, length)
+        return library.convert(later, x, out)
 
     cdef View view = library.view(x)
     if operation != DECODE_CODES:
@@ -221,8 +229,10 @@ def convert(
 
     cdef tuple shape = None
     call.source_rows = call.result_rows = Rows(0, 0)
-    if packs:
-        shape = plan_packing(&call, view) if operation == ENCODE else plan_unpacking(&call, view, source_type, length)
+    if packs and operation == ENCODE:
+        shape = plan_packing(&call, view)
+    elif packs:
+        shape = plan_unpacking(&call, view, source_type, length)
     elif length is not None:
         raise ValueError(f"length={length!r} is for packed codes. Pass packed=True, or leave it out.")
     elif out is not None or call.options.rounding == Rounding.stochastic or is_broadcast(view):
@@ -271,7 +281,9 @@ cdef convert_python_values(
         if operation == IS_EXACT:
             # Only the verdicts go on, as numbers that uint1 holds or does not.
             array, target = np.where(array, 0, 2), TYPES["uint1"]
-    result = convert(operation, array, target, rounding, saturate, nan, seed, offset, out, packed, source, length)
+    result = convert(
+        operation, array, target, rounding, saturate, nan, seed, offset, out, packed, source, length
+    )
     if result.ndim or out is not None:
         return result
     return result[()] if operation == CAST or isinstance(x, np.generic) else result.item()

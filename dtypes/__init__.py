@@ -16,16 +16,16 @@ from dtypes._fast.lookup import translate as translate
 from dtypes._fast.threads import get_num_threads as get_num_threads
 from dtypes._fast.threads import set_num_threads as set_num_threads
 from dtypes._include import get_include as get_include
-from dtypes._sharing import as_jax as as_jax
-from dtypes._sharing import as_numpy as as_numpy
-from dtypes._sharing import as_torch as as_torch
-from dtypes._types import TYPES as _TYPES
 from dtypes._quantized import Quantized as Quantized
 from dtypes._scaled import ErrorReport as ErrorReport
 from dtypes._scaled import amax as amax
 from dtypes._scaled import dequantize as dequantize
 from dtypes._scaled import error_report as error_report
 from dtypes._scaled import quantize as quantize
+from dtypes._sharing import as_jax as as_jax
+from dtypes._sharing import as_numpy as as_numpy
+from dtypes._sharing import as_torch as as_torch
+from dtypes._types import TYPES as _TYPES
 from dtypes._types import Type as Type
 from dtypes._types import float_format as float_format
 

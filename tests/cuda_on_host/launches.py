@@ -5,6 +5,7 @@ import pytest
 from plugin import DeviceArray, binding, runtime
 
 import dtypes as dt
+from dtypes._fast.arrays import view_at
 
 DENSE_AND_TAIL = 5000
 CALLS = {
@@ -71,3 +72,8 @@ def test_device_queries():
     assert dt.cuda.memory_bandwidth(1) == 2560.0  # 2.5 GHz, twice a cycle, 512 bytes
     with pytest.raises(ValueError, match="device=2 does not exist"):
         dt.cuda.memory_bandwidth(2)
+
+
+def test_an_adapter_can_wait_for_the_stream(x):
+    dt.cuda._wait(view_at(x, 0, dt.float32, (), (), ("cuda", DeviceArray.ordinal), False, DeviceArray.stream))
+    assert (runtime.waits, runtime.device) == (1, 0)
