@@ -7,6 +7,7 @@ from dtypes._fast.format cimport NativeType
 from dtypes._fast.isa cimport loops
 from dtypes._fast.plan cimport Plan, add_conversion, default_options, start_plan
 from dtypes._fast.processor cimport enter_default_float_mode, restore_float_mode
+from dtypes._fast.scaling cimport add_errors
 from dtypes._fast.stages cimport FROM_ELEMENTS, TILE, Sweep
 from dtypes._fast.threads cimport run_tasks
 from dtypes._fast.tiles cimport run_plan
@@ -106,10 +107,6 @@ cdef int compare(const Comparison* comparison, View x, View approximation, Scale
 
     float_mode = enter_default_float_mode()
     for part in errors:
-        total.signal += part.signal
-        total.noise += part.noise
-        total.max_error = max(total.max_error, part.max_error)
-        total.clipped += part.clipped
-        total.flushed += part.flushed
+        add_errors(total[0], part)
     restore_float_mode(float_mode)
     return 0

@@ -28,7 +28,10 @@ cdef extern from "dtypes/scaling.h" namespace "dtypes" nogil:
     uint64_t block_of(const Blocks&, uint64_t index)
 
 
-# How far an approximation is from the values, as sums over them.
-ctypedef struct Errors:
-    double signal, noise, max_error
-    uint64_t clipped, flushed
+cdef extern from "errors.h" namespace "dtypes" nogil:
+    ctypedef struct Errors:
+        double signal, noise, max_error
+        uint64_t clipped, flushed
+
+    Errors errors_of(double x, double y, double low, double high)
+    void add_errors(Errors& total, const Errors& part)

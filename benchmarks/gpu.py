@@ -1,17 +1,18 @@
-"""Conversions on a CUDA device beside a device copy and torch.
+"""Conversions and scaled formats on a CUDA device beside a device copy and torch.
 
 This file is not called cuda.py, which would hide NVIDIA's `cuda` package from torch.
 """
 
 import sys
 from collections.abc import Iterator
-from functools import partial
+from functools import cache, partial
 
 import torch
 from timing import Call, best_times, print_table, verdict
 
 import dtypes as dt
 from dtypes._fast.keywords import ROUNDINGS
+from dtypes._schemes import SCHEMES
 
 SIDE, REPEATS = 2**14, 10
 E4M3 = "float8_e4m3fn"
@@ -38,12 +39,16 @@ def seconds(call: Call) -> float:
     return best_times({"call": batch})["call"] / REPEATS
 
 
+@cache
+def copy_rate() -> float:
+    x = normal("float32")
+    return 2 * x.nbytes / seconds(partial(torch.empty_like(x).copy_, x))
+
+
 def against_copy(call: Call, traffic: int, at_least: float) -> list[object]:
     """GB/s, counting the bytes read and written, and their share of a copy's."""
-    x = normal("float32")
-    copy = 2 * x.nbytes / seconds(partial(torch.empty_like(x).copy_, x))
     ours = traffic / seconds(call)
-    return [round(ours / 1e9), verdict(ours / copy, at_least=at_least)]
+    return [round(ours / 1e9), verdict(ours / copy_rate(), at_least=at_least)]
 
 
 def common_casts() -> Rows:
@@ -82,13 +87,35 @@ def packed_formats() -> Rows:
             yield [f"packed {narrow} → {wide}", *against_copy(decode, traffic, 0.8)]
 
 
+def scaled_formats() -> Rows:
+    for wide in WIDE:
+        x = normal(wide)
+        for scheme, axis in [*((name, -1) for name in SCHEMES), ("mxfp8_e4m3", 0)]:
+            quantize = partial(dt.quantize, x, scheme, axis=axis)
+            q, name = quantize(), scheme if axis else f"{scheme} along axis 0"
+            # All but MX along the last axis read x twice.
+            passes = 1 if SCHEMES[scheme].family == "mx" and axis else 2
+            dequantize = partial(dt.dequantize, q, wide)
+            yield [f"{wide} → {name}", *against_copy(quantize, passes * x.nbytes + q.nbytes, 0.8)]
+            yield [f"{name} → {wide}", *against_copy(dequantize, x.nbytes + q.nbytes, 0.8)]
+
+
+def reports() -> Rows:
+    x = normal("bfloat16")
+    for name, y in {E4M3: dt.cast(x, E4M3), "mxfp4": dt.quantize(x, "mxfp4")}.items():
+        yield [f"bfloat16 and {name}", *against_copy(partial(dt.error_report, x, y), x.nbytes + y.nbytes, 0)]
+
+
 def main() -> None:
-    print(f"{torch.cuda.get_device_name()}, peak {dt.cuda.memory_bandwidth():.0f} GB/s, {SIDE**2} elements")
+    print(f"{torch.cuda.get_device_name()}, {SIDE**2} elements")
+    print(f"A copy moves {copy_rate() / 1e9:.0f} GB/s, of a peak of {dt.cuda.memory_bandwidth():.0f}.")
     header = ["case", "GB/s", "of a copy"]
     print_table("Common casts", [*header, "over torch"], common_casts())
     print_table("Layouts", [*header, "over torch"], layouts())
     print_table("Modes", header, modes())
     print_table("Packed formats", header, packed_formats())
+    print_table("Scaled formats", header, scaled_formats())
+    print_table("Error reports", header, reports())
 
 
 if __name__ == "__main__":

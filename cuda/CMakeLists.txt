@@ -16,12 +16,13 @@ if(CMAKE_CUDA_COMPILER)
 else()
   unset(CMAKE_CUDA_COMPILER CACHE)  # so that the next build looks again
 endif()
-if(NOT CMAKE_CUDA_COMPILER OR CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 12)
+# Before 12.1, a kernel takes at most 4 KiB of parameters.
+if(NOT CMAKE_CUDA_COMPILER OR CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 12.1)
   if(setting STREQUAL "required")
-    message(FATAL_ERROR "DTYPES_CUDA=required, but no working nvcc 12 or later was found. "
+    message(FATAL_ERROR "DTYPES_CUDA=required, but no working nvcc 12.1 or later was found. "
                         "Put it on PATH, or name it in CUDACXX.")
   endif()
-  message(STATUS "No working nvcc 12 or later was found, so the CUDA backend is left out.")
+  message(STATUS "No working nvcc 12.1 or later was found, so the CUDA backend is left out.")
   return()
 endif()
 
@@ -29,7 +30,7 @@ endif()
 set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
 set(CMAKE_CUDA_STANDARD 17)
 set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
-add_library(kernels OBJECT convert.cu)
+add_library(kernels OBJECT convert.cu scaled.cu)
 set_target_properties(kernels PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_include_directories(kernels PRIVATE ${FAST_DIR} ${FAST_DIR}/include)
 target_compile_options(kernels PRIVATE --fmad=false)

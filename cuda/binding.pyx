@@ -1,45 +1,30 @@
-"""The CUDA backend: turns a call into a job, and launches it on the caller's stream."""
+"""The CUDA backend: turns a call into jobs, and launches them on the caller's stream."""
 
 cimport cython
-from libc.stdint cimport int64_t, uint64_t, uintptr_t
+from libc.stdint cimport int64_t, uint32_t, uint64_t, uintptr_t
 from libc.string cimport memcpy, memset
 
 from dtypes._fast.arrays cimport MAX_DIMS, View
-from dtypes._fast.backend cimport DECODE_CODES, Backend, Conversion, make_plan
-from dtypes._fast.plan cimport Plan
+from dtypes._fast.backend cimport *
+from dtypes._fast.format cimport Format, NativeType
+from dtypes._fast.plan cimport Options, Plan, add_conversion, default_options, start_plan
+from dtypes._fast.processor cimport enter_default_float_mode, restore_float_mode
 from dtypes._fast.rows cimport Rows
+from dtypes._fast.rule cimport Rounding, Saturation
+from dtypes._fast.scaling cimport Blocks, Errors, ScaleKind, ScaleRule, add_errors
 from dtypes._fast.stages cimport MAX_STAGES, Loops, Stage
 from dtypes._fast.strides cimport Walk, make_walk, memory_order
 
 import queue
 
+from dtypes._types import TYPES
+
 include "kernels.pxi"
 include "runtime.pxi"
+include "jobs.pxi"
 
-# The planner reads only the flags. A GPU's lanes are 32 bits wide, and it converts float16 itself.
-cdef Loops abilities
-abilities.has_float16 = True
-
-
-cdef int set_array(Array* array, View view, const int* order, Rows rows, size_t count) except -1:
-    cdef Walk walk
-    cdef uintptr_t address_bits = <uintptr_t>view.data
-    cdef int axis
-    make_walk(&walk, view, order)
-    if walk.ndim > MAX_AXES:
-        raise ValueError(f"The array has {walk.ndim} axes that do not merge. Pass a contiguous copy.")
-    array.data, array.itemsize, array.ndim = walk.data, walk.itemsize, walk.ndim
-    for axis in range(walk.ndim):
-        array.shape[axis], array.strides[axis] = walk.shape[axis], walk.strides[axis]
-        address_bits |= <uintptr_t>walk.strides[axis]
-    array.aligned = address_bits % walk.itemsize == 0
-    array.packed_bits, array.row_length = rows.bits, rows.length or count
-    return 0
-
-
-cdef void set_program(Program* program, const Plan* plan) noexcept:
-    program.count, program.key, program.offset = plan.count, plan.key, plan.offset
-    memcpy(program.stages, plan.stages, plan.count * sizeof(Stage))
+cdef str NEEDS_SEED = "every replay would repeat one random seed. Pass seed=."
+cdef str RETURNS_NUMBERS = "this call returns Python numbers. Make it outside the capture."
 
 
 cdef Py_ssize_t run_conversion(const Conversion* call, View x, View out) except -2:
@@ -53,30 +38,38 @@ cdef Py_ssize_t run_conversion(const Conversion* call, View x, View out) except 
     if out is None and not plan.rejects:
         return -1
 
-    memset(&job, 0, sizeof(job))
-    set_program(&job.program, &plan)
-    job.count = call.count
+    # Random bits and packing follow C order. All else may go in the order of the result's memory.
+    if out is not None and not (plan.is_random or call.source_rows.bits or call.result_rows.bits):
+        order = axes
+        memory_order(out, order)
+    start_job(&job, x, call.source_rows, call.count, order)
+    add_plan(&job.program, &plan)
     if out is not None:
-        # Random bits and packing follow C order. All else may go in the order of the result's memory.
-        if not (plan.is_random or call.source_rows.bits or call.result_rows.bits):
-            order = axes
-            memory_order(out, order)
-        set_array(&job.out, out, order, call.result_rows, call.count)
-    set_array(&job.x, x, order, call.source_rows, call.count)
+        set_array(&job.out, out, call.result_rows, call.count, order)
 
     with Stream(x) as stream:
         if plan.is_random and not call.has_seed:
-            stream.refuse_capture("every replay would repeat one random seed. Pass seed=.")
+            stream.refuse_capture(NEEDS_SEED)
         if plan.rejects:
-            stream.refuse_capture(
+            job.mailbox = stream.open_mailbox(
                 "it cannot report an invalid code or a NaN. Pass packed codes, and nan=0.0."
                 if call.operation == DECODE_CODES else
                 "it cannot report a NaN, which the target does not have. Pass nan=0.0 to replace it."
             )
-            job.mailbox = stream.open_mailbox()
         with nogil:  # a launch blocks while the stream's queue is full
             check(launch_conversion(job, stream.handle))
-        return stream.wait_for_mail().first_rejected if plan.rejects else -1
+        return stream.wait_for_findings().first_rejected if plan.rejects else -1
+
+
+cdef Findings search(View x) except *:
+    cdef ConversionJob job
+    cdef Stream stream
+    read_values(&job, x, FLOAT32)
+    with Stream(x) as stream:
+        job.mailbox = stream.open_mailbox(RETURNS_NUMBERS)
+        with nogil:
+            check(launch_search(job, stream.handle))
+        return stream.wait_for_findings()
 
 
 cdef class Cuda(Backend):
@@ -85,6 +78,82 @@ cdef class Cuda(Backend):
 
     cdef Py_ssize_t first_rejected(self, const Conversion* call, View x) except -2:
         return run_conversion(call, x, None)
+
+    cdef bint quantize(self, const Scaling* scaling, View x, Scaled q) except -1:
+        cdef Plan to_codes
+        cdef ConversionJob job
+        cdef Scales scales
+        cdef Stream stream
+        cdef Mailbox* measured = NULL
+        make_element_plan(&to_codes, scaling, &abilities)
+        read_values(&job, x, FLOAT32)
+        add_plan(&job.program, &to_codes)
+        set_array(&job.out, q.codes, scaling.code_rows, job.count)
+        set_scales(&scales, scaling, q)
+        cdef size_t shared_scales = q.scales.count() if scaling.one_scale or not job.count else 0
+        cdef uint32_t amax = scaling.amax_bits if scaling.has_amax else 0
+
+        with Stream(x) as stream:
+            if scaling.rounding == Rounding.stochastic and not scaling.has_seed:
+                stream.refuse_capture(NEEDS_SEED)
+            if scaling.rule.kind != ScaleKind.mx:
+                job.mailbox = stream.open_mailbox(
+                    "it cannot report a NaN or Inf, which would ruin a scale. Use an MX scheme."
+                )
+            if not scaling.has_amax:
+                measured = job.mailbox
+            with nogil:
+                # One scale leaves no later pass that measures, so this one must find any NaN.
+                if scaling.one_scale or (scales.global_scale and not scaling.has_amax):
+                    check(launch_search(job, stream.handle))
+                check(launch_tensor_scales(scales, shared_scales, measured, amax, stream.handle))
+                if job.count:
+                    check(launch_quantize(job, scales, stream.handle))
+            return job.mailbox != NULL and stream.wait_for_findings().first_rejected >= 0
+
+    cdef int dequantize(self, const Scaling* scaling, Scaled q, View out) except -1:
+        cdef ConversionJob job
+        cdef Scales scales
+        cdef Stream stream
+        read_elements(&job, scaling, q.codes, out.count())
+        add_cast(&job.program, &FLOAT32.format, &out.type.format, Saturation.none)
+        set_array(&job.out, out, Rows(0, 0), job.count)
+        set_scales(&scales, scaling, q)
+        with Stream(out) as stream:
+            with nogil:
+                check(launch_dequantize(job, scales, stream.handle))
+        return 0
+
+    cdef int largest_magnitude(self, View x, uint32_t* bits) except -1:
+        bits[0] = search(x).largest
+        return 0
+
+    cdef Py_ssize_t first_non_finite(self, View x) except -2:
+        return search(x).first_rejected
+
+    cdef int compare(self, const Comparison* call, View x, View y, Scaled q, Errors* errors) except -1:
+        cdef ComparisonJob job
+        cdef Errors[REPORT_PARTS] parts
+        cdef Stream stream
+        cdef int i
+        memset(&job, 0, sizeof(job))
+        read_values(&job.x, x, FLOAT64)
+        job.low, job.high = call.low, call.high
+        if call.scaling:
+            read_elements(&job.approximation, call.scaling, q.codes, x.count())
+            set_scales(&job.scales, call.scaling, q)
+        else:
+            read_values(&job.approximation, y, FLOAT64)
+        with Stream(x) as stream:
+            job.x.mailbox = stream.open_mailbox(RETURNS_NUMBERS)
+            with nogil:
+                check(launch_comparison(job, stream.handle))
+            stream.wait_and_read(parts, job.x.mailbox.parts, sizeof(parts))
+        float_mode = enter_default_float_mode()
+        for i in range(REPORT_PARTS):
+            add_errors(errors[0], parts[i])
+        restore_float_mode(float_mode)
+        return 0
 
 
 CUDA = Cuda()

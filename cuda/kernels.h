@@ -3,6 +3,8 @@
 
 #include <cuda_runtime_api.h>
 
+#include "dtypes/scaling.h"
+#include "errors.h"
 #include "stages.h"
 
 namespace dtypes {
@@ -25,23 +27,67 @@ enum class Instruction { none, to_bfloat16, to_e4m3, to_e5m2 };
 
 struct Program {
   int count;
+  int scales_at;  // in a scaled format, the stage before which the values are float32 and get scaled
   uint64_t key, offset;
   Stage stages[MAX_STAGES];
   Instruction instructions[MAX_STAGES];  // chosen at launch
 };
 
 // Kernels answer the host through a mailbox, of which each device has a few in the module's static memory.
-constexpr int MAILBOXES = 32;
-struct Mailbox { uint64_t first_rejected; };  // all ones where there is none
+constexpr int MAILBOXES = 8, REPORT_PARTS = 1024;
+struct Findings {
+  int64_t first_rejected;  // or -1, which is the largest index of all to an unsigned comparison
+  uint32_t largest;        // a magnitude, as float32's bits
+};
+struct Mailbox {
+  Findings findings;
+  Errors parts[REPORT_PARTS];
+};
 cudaError_t find_mailboxes(Mailbox** first);
 
 struct ConversionJob {
   Program program;
   Array x, out;  // without data in `out`, nothing is written
   uint64_t count;
-  Mailbox* mailbox;  // only where a stage can reject
+  Mailbox* mailbox;  // only where the host waits for an answer
 };
 
+struct Scales {
+  Array array;
+  char* global;  // NVFP4's float32, or null
+  Blocks blocks;
+  ScaleRule rule;
+  bool one_scale;
+  float limit;  // of a dequantised value
+  // Between float32 and the scales' own type, as set_scale_type fills them in.
+  bool is_e8m0;
+  Rule rounding;
+  Decoder decoder;
+};
+void set_scale_type(Scales& scales, const Format& type);
+
 cudaError_t launch_conversion(ConversionJob& job, cudaStream_t stream);
+
+// Leaves x's largest magnitude in the mailbox, and the index of its first NaN or Inf.
+cudaError_t launch_search(const ConversionJob& job, cudaStream_t stream);
+
+// Writes the global scale and the first `count` others from one magnitude: the mailbox's, or else `amax`.
+cudaError_t launch_tensor_scales(const Scales& scales, uint64_t count, const Mailbox* mailbox, uint32_t amax,
+                                 cudaStream_t stream);
+
+// Writes the codes, and each block's scale unless all share one. A NaN or Inf is rejected, given a mailbox.
+cudaError_t launch_quantize(ConversionJob& job, const Scales& scales, cudaStream_t stream);
+
+cudaError_t launch_dequantize(ConversionJob& job, const Scales& scales, cudaStream_t stream);
+
+// Each job reads its array as float64. Without data in `scales`, the approximation has none.
+struct ComparisonJob {
+  ConversionJob x, approximation;
+  Scales scales;
+  double low, high;
+};
+
+// Fills all parts of the report in x's mailbox.
+cudaError_t launch_comparison(const ComparisonJob& job, cudaStream_t stream);
 
 }  // namespace dtypes

@@ -37,6 +37,7 @@ cdef extern from "kernels.h" namespace "dtypes" nogil:
     enum:
         MAX_AXES
         MAILBOXES
+        REPORT_PARTS
 
     ctypedef struct Array:
         char* data
@@ -47,12 +48,17 @@ cdef extern from "kernels.h" namespace "dtypes" nogil:
         int64_t[MAX_AXES] shape, strides
 
     ctypedef struct Program:
-        int count
+        int count, scales_at
         uint64_t key, offset
         Stage[MAX_STAGES] stages
 
-    ctypedef struct Mailbox:
+    ctypedef struct Findings:
         int64_t first_rejected
+        uint32_t largest
+
+    ctypedef struct Mailbox:
+        Findings findings
+        Errors[REPORT_PARTS] parts
 
     ctypedef struct ConversionJob:
         Program program
@@ -60,5 +66,24 @@ cdef extern from "kernels.h" namespace "dtypes" nogil:
         uint64_t count
         Mailbox* mailbox
 
-    cudaError_t launch_conversion(ConversionJob&, cudaStream_t)
+    ctypedef struct Scales:
+        Array array
+        char* global_scale "global"
+        Blocks blocks
+        ScaleRule rule
+        bint one_scale
+        float limit
+
+    ctypedef struct ComparisonJob:
+        ConversionJob x, approximation
+        Scales scales
+        double low, high
+
     cudaError_t find_mailboxes(Mailbox**)
+    void set_scale_type(Scales&, const Format&)
+    cudaError_t launch_conversion(ConversionJob&, cudaStream_t)
+    cudaError_t launch_search(const ConversionJob&, cudaStream_t)
+    cudaError_t launch_tensor_scales(const Scales&, uint64_t, const Mailbox*, uint32_t amax, cudaStream_t)
+    cudaError_t launch_quantize(ConversionJob&, const Scales&, cudaStream_t)
+    cudaError_t launch_dequantize(ConversionJob&, const Scales&, cudaStream_t)
+    cudaError_t launch_comparison(const ComparisonJob&, cudaStream_t)

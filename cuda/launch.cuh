@@ -1,4 +1,4 @@
-// The one kernel. Its body is a host-and-device function of the block and thread indices.
+// The two kernels. Their bodies are host-and-device functions of the block and thread indices.
 #pragma once
 
 #include "kernels.h"
@@ -21,22 +21,44 @@ template <class Body> __global__ void __launch_bounds__(THREADS) kernel(const __
   body(blockIdx.x, threadIdx.x);
 }
 
+// Each thread returns a partial result, then gets to combine those of its block.
+// Naming how many blocks must fit a multiprocessor stops the compiler from spilling to fit more.
+template <class Body> __global__ void __launch_bounds__(THREADS, 2) reduction(const __grid_constant__ Body body) {
+  __shared__ decltype(body(0, 0)) partials[THREADS];
+  partials[threadIdx.x] = body(blockIdx.x, threadIdx.x);
+  __syncthreads();
+  body.combine(blockIdx.x, threadIdx.x, partials);
+}
+
 template <class Body> cudaError_t launch(Body body, uint64_t threads, cudaStream_t stream) {
-  static_assert(sizeof body <= 4096, "every driver takes parameters of this size");
   const uint64_t blocks = divide_up(threads, THREADS);
   void* parameters[] = {&body};
   if (blocks == 0) return cudaSuccess;
   if (blocks > INT32_MAX) return cudaErrorInvalidConfiguration;
-  return cudaLaunchKernel(kernel<Body>, dim3(blocks), dim3(THREADS), parameters, 0, stream);
+  void (*entry)(Body);
+  if constexpr (std::is_void_v<decltype(body(0, 0))>) entry = kernel<Body>;
+  else entry = reduction<Body>;
+  return cudaLaunchKernel(entry, dim3(blocks), dim3(THREADS), parameters, 0, stream);
 }
 
-DTYPES_INLINE void lower(uint64_t* least, uint64_t value) {
-  // Reading first spares an array full of NaN from queueing at one address.
-  if (value >= *least) return;
+// These two read first, which spares most threads a queue at one address.
+
+DTYPES_INLINE void reject(Mailbox* mailbox, uint64_t index) {
+  int64_t* first = &mailbox->findings.first_rejected;
+  if (index >= uint64_t(*first)) return;
 #ifdef __CUDA_ARCH__
-  atomicMin(reinterpret_cast<unsigned long long*>(least), value);
+  atomicMin(reinterpret_cast<unsigned long long*>(first), index);
 #else
-  *least = value;
+  *first = index;
+#endif
+}
+
+DTYPES_INLINE void raise_to(uint32_t* largest, uint32_t value) {
+  if (value <= *largest) return;
+#ifdef __CUDA_ARCH__
+  atomicMax(largest, value);
+#else
+  *largest = value;
 #endif
 }
 

@@ -25,8 +25,7 @@ DTYPES_INLINE char* address_of(const Array& a, uint64_t index) {
   return address + int64_t(index) * a.strides[0];
 }
 
-template <class U> DTYPES_INLINE U read_item(const Array& a, uint64_t index) {
-  char* address = address_of(a, index);
+template <class U> DTYPES_INLINE U read_item(const Array& a, char* address) {
   if (a.aligned && a.itemsize == 2) return *in_global_memory<uint16_t>(address);
   if (a.aligned && a.itemsize == 4) return *in_global_memory<uint32_t>(address);
   if (a.aligned && a.itemsize == 8) return *in_global_memory<U>(address);
@@ -43,41 +42,58 @@ template <class U> DTYPES_INLINE void write_item(const Array& a, uint64_t index,
   else KEEP_ROLLED for (int i = 0; i < a.itemsize; ++i) *in_global_memory<uint8_t>(address + i) = item >> 8 * i;
 }
 
-// Eight values fill whole bytes at any width, so one thread can own them. A row's last octet may be short.
+// A thread's share of an array: up to eight values, `step` apart. Of packed codes it takes neighbours,
+// since eight fill whole bytes at any width. A row's last octet may be short.
 constexpr int OCTET = 8;
 struct Octet {
   uint64_t first, first_byte;
-  int count;
+  int count, step;
+  DTYPES_INLINE uint64_t index(int i) const { return i < count ? first + i * step : first; }
 };
 
-DTYPES_INLINE uint64_t count_octets(const Array& packed, uint64_t values) {
-  return values / packed.row_length * divide_up(packed.row_length, OCTET);
+// `guide` is the packed array of a job, if it has one.
+DTYPES_INLINE uint64_t count_octets(const Array& guide, uint64_t values) {
+  if (!guide.packed_bits) return divide_up(values, THREADS * OCTET) * THREADS;
+  return values / guide.row_length * divide_up(guide.row_length, OCTET);
 }
 
-DTYPES_INLINE Octet find_octet(const Array& packed, uint64_t number) {
-  const uint64_t length = packed.row_length, row = number / divide_up(length, OCTET);
-  const uint64_t in_row = number - row * divide_up(length, OCTET);
-  return {row * length + in_row * OCTET, row * divide_up(length * packed.packed_bits, 8) + in_row * packed.packed_bits,
-          int(lesser<uint64_t>(length - in_row * OCTET, OCTET))};
+// Its count is 0 past the end.
+DTYPES_INLINE Octet find_octet(const Array& guide, uint64_t values, uint64_t number) {
+  if (!guide.packed_bits) {
+    const uint64_t first = number / THREADS * THREADS * OCTET + number % THREADS;
+    return {first, 0, int(lesser<uint64_t>(divide_up(subtract_or_zero(values, first), THREADS), OCTET)), THREADS};
+  }
+  const uint64_t length = guide.row_length, row = number / divide_up(length, OCTET);
+  const uint64_t in_row = number - row * divide_up(length, OCTET), first = row * length + in_row * OCTET;
+  return {first, row * divide_up(length * guide.packed_bits, 8) + in_row * guide.packed_bits,
+          first < values ? int(lesser<uint64_t>(length - in_row * OCTET, OCTET)) : 0, 1};
 }
 
-template <class U> DTYPES_INLINE void unpack_octet(const Array& a, Octet octet, U (&v)[OCTET]) {
+// Lanes past a short octet's end get zero, which no stage rejects.
+template <class U> DTYPES_INLINE void read_octet(const Array& a, Octet octet, U (&v)[OCTET]) {
   uint64_t pending = 0, byte = octet.first_byte;
   int held = 0;
   UNROLL for (int i = 0; i < OCTET; ++i) {
-    if (i >= octet.count) continue;
+    v[i] = i < octet.count && !a.packed_bits ? read_item<U>(a, address_of(a, octet.index(i))) : 0;
+  }
+  UNROLL for (int i = 0; i < OCTET; ++i) {
+    if (i >= octet.count || !a.packed_bits) continue;
     KEEP_ROLLED for (; held < a.packed_bits; held += 8)
       pending |= uint64_t(*in_global_memory<uint8_t>(address_of(a, byte++))) << held;
     v[i] = pending & low_bits(a.packed_bits);
-    pending = pending >> 1 >> (a.packed_bits - 1), held -= a.packed_bits;
+    pending = pending >> 1 >> (a.packed_bits - 1), held -= a.packed_bits;  // a shift by 64 is undefined
   }
 }
 
-template <class U> DTYPES_INLINE void pack_octet(const Array& a, Octet octet, const U (&v)[OCTET]) {
+template <class U> DTYPES_INLINE void write_octet(const Array& a, Octet octet, const U (&v)[OCTET]) {
   uint64_t pending = 0, byte = octet.first_byte;
   int held = 0;
   UNROLL for (int i = 0; i < OCTET; ++i) {
     if (i >= octet.count) continue;
+    if (!a.packed_bits) {
+      write_item(a, octet.index(i), v[i]);
+      continue;
+    }
     pending |= uint64_t(v[i]) << held, held += a.packed_bits;
     KEEP_ROLLED for (; held >= (i + 1 == octet.count ? 1 : 8); held -= 8, pending >>= 8)
       *in_global_memory<uint8_t>(address_of(a, byte++)) = pending;
@@ -124,10 +140,10 @@ template <int BITS, int RUN> struct Run {
 
 // Loads or stores N values as runs that start at `first` and lie STEP values apart. BITS is the
 // widest that the array can be.
-template <bool STORES, int RUN, int STEP, int BITS, int N>
-DTYPES_INLINE void move_runs(const Array& a, uint64_t first, uint32_t (&v)[N]) {
+template <bool STORES, int N, int RUN, int STEP, int BITS = 32>
+DTYPES_INLINE void move_runs(const Array& a, uint64_t first, uint32_t* v) {
   if constexpr (BITS > 2) {
-    if (bits_of(a) != BITS) return move_runs<STORES, RUN, STEP, (BITS > 8 ? BITS / 2 : BITS - 2)>(a, first, v);
+    if (bits_of(a) != BITS) return move_runs<STORES, N, RUN, STEP, (BITS > 8 ? BITS / 2 : BITS - 2)>(a, first, v);
   }
   char* address = a.data + first / RUN * Run<BITS, RUN>::BYTES;
   UNROLL for (int i = 0; i < N; i += RUN, address += STEP / 8 * BITS) {

@@ -81,20 +81,28 @@ cdef class Stream:
             raise ValueError(f"A CUDA graph is being captured, and {reason}")
         return 0
 
-    cdef Mailbox* open_mailbox(self) except NULL:
-        """An empty mailbox, until the context ends."""
+    cdef Mailbox* open_mailbox(self, str reason) except NULL:
+        """A mailbox with no findings, until the context ends. `reason` is why a graph cannot wait for it."""
+        self.refuse_capture(reason)
         self.mailbox_number = free_mailboxes.get()
         check(find_mailboxes(&self.mailbox))
         self.mailbox += <int>self.mailbox_number
-        check(cudaMemsetAsync(self.mailbox, 0xFF, sizeof(Mailbox), self.handle))
+        cdef Findings* findings = &self.mailbox.findings
+        with nogil:
+            check(cudaMemsetAsync(&findings.first_rejected, 0xFF, sizeof(int64_t), self.handle))
+            check(cudaMemsetAsync(&findings.largest, 0, sizeof(uint32_t), self.handle))
         return self.mailbox
 
-    cdef Mailbox wait_for_mail(self) except *:
-        cdef Mailbox mail
+    cdef int wait_and_read(self, void* host, const void* device, size_t size) except -1:
         with nogil:
-            check(cudaMemcpyAsync(&mail, self.mailbox, sizeof(Mailbox), cudaMemcpyDeviceToHost, self.handle))
+            check(cudaMemcpyAsync(host, device, size, cudaMemcpyDeviceToHost, self.handle))
             check(cudaStreamSynchronize(self.handle))
-        return mail
+        return 0
+
+    cdef Findings wait_for_findings(self) except *:
+        cdef Findings findings
+        self.wait_and_read(&findings, &self.mailbox.findings, sizeof(findings))
+        return findings
 
 
 def wait(View view):

@@ -8,6 +8,7 @@
 #include <cuda_fp16.h>
 #include <cuda_fp8.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "dtypes/rounding.h"
@@ -19,6 +20,23 @@ namespace dtypes {
 template <class Value, class U, int N, class Function> DTYPES_INLINE void map(U (&v)[N], Function function) {
   UNROLL for (int i = 0; i < N; ++i) v[i] = function(Value(v[i]), i);
 }
+
+// Registers cannot be indexed, so a loop that is not unrolled takes v[0] and moves the others up.
+template <class U, int N> DTYPES_INLINE void advance(U (&v)[N]) {
+  UNROLL for (int i = 1; i < N; ++i) v[i - 1] = v[i];
+}
+
+// `map` in little code, for rare work.
+template <class Value, class U, int N, class Function> DTYPES_INLINE void map_rolled(U (&v)[N], Function function) {
+  KEEP_ROLLED for (int i = 0; i < N; ++i) {
+    const U result = function(Value(v[0]), i);
+    advance(v);
+    v[N - 1] = result;
+  }
+}
+
+// Which kinds of rounding a kernel unrolls. That is most of its code, and of the time to compile it.
+enum class Unrolled { none, common, all };
 
 DTYPES_INLINE float as_float(uint32_t bits) { return reinterpret<float>(bits); }
 DTYPES_INLINE uint32_t bits_of(float value) { return reinterpret<uint32_t>(value); }
@@ -45,8 +63,7 @@ inline Instruction instruction_for(const Stage& stage) {
       const Rule a = stage.rule, b = make_rule({8, 23}, targets[i], Rounding::nearest_even, saturation);
       if (a.target == b.target && a.normal_base == b.normal_base && a.subnormal_shift == b.subnormal_shift &&
           a.sign_bit == b.sign_bit && a.least_signed == b.least_signed && a.largest[0] == b.largest[0] &&
-          a.threshold[0] == b.threshold[0] && a.limit[0] == b.limit[0] && a.for_infinity == b.for_infinity &&
-          a.for_nan == b.for_nan)
+          a.threshold[0] == b.threshold[0] && a.limit[0] == b.limit[0] && a.for_infinity == b.for_infinity)
         return Instruction(i + 1);
     }
   }
@@ -79,8 +96,8 @@ template <int N> DTYPES_INLINE bool round_by_instruction(Instruction instruction
   // Half a step past the largest value is a tie, which goes down in E4M3 (464) and up in E5M2 (61440).
   const bool saturates = rule.for_infinity == rule.largest[0];
   if (instruction == Instruction::to_e4m3) round_to_float8(v, __NV_E4M3, saturates ? INFINITY : 464);
-  if (instruction == Instruction::to_e5m2) round_to_float8(v, __NV_E5M2, saturates ? INFINITY : 61440 - 0x1p-8f);
-  return instruction != Instruction::none;
+  else round_to_float8(v, __NV_E5M2, saturates ? INFINITY : 61440 - 0x1p-8f);
+  return true;
 #endif
 }
 
@@ -93,17 +110,19 @@ template <class U, int N> DTYPES_INLINE uint32_t largest_under(uint32_t mask, co
 }
 
 // Callers make what they know of the two rules constant, and the compiler drops that part of the core.
-template <class Bits, class U, int N, class Random>
+template <class Bits, bool ROLLED = false, class U, int N, class Random>
 DTYPES_INLINE void round_by_core(const Stage& stage, Action action, const Rule& grid, const Rule& codes, U (&v)[N],
                                  Random random) {
-  map<Bits>(v, [&](Bits bits, int i) {
+  const auto round = [&](Bits bits, int i) {
     Split<Bits> at = locate(bits, grid, action == ROUND_RANDOMLY);
     if constexpr (sizeof(Bits) == 8) {
       if (stage.reading == INTEGERS) at = locate_integer(bits, stage.source_signed);
     }
     if (action == ROUND_RANDOMLY) return encode_randomly(bits, at, Bits(random(i)), codes);
     return action == ROUND ? encode(bits, at, codes) : holds(bits, at, codes);
-  });
+  };
+  if constexpr (ROLLED) map_rolled<Bits>(v, round);
+  else map<Bits>(v, round);
 }
 
 // Arithmetic, not memory, limits the narrow formats. So finite float32 values, bound for a common kind
@@ -113,24 +132,27 @@ DTYPES_INLINE void round_finite(const Stage& stage, Target target, uint32_t (&v)
   Rule grid = stage.rule;
   grid.target = target, grid.least_signed = 0;
   Rule codes = grid;
-  codes.infinity = ~uint64_t{0};  // which no magnitude reaches
+  codes.infinity = ~uint64_t{0}, codes.infinity_overflows = true;  // no magnitude reaches it
   if (stage.action == ROUND_RANDOMLY) {
     round_by_core<uint32_t>(stage, ROUND_RANDOMLY, grid, codes, v, random);
   } else if (grid.sign_selects) {
-    codes.odd_selects = 0, codes.sign_selects = top_bit<uint32_t>();
+    codes.sign_selects = top_bit<uint32_t>();
     round_by_core<uint32_t>(stage, ROUND, grid, codes, v, random);
   } else {
-    codes.odd_selects = 1, codes.sign_selects = 0, codes.limit[1] = codes.limit[0];
+    codes.odd_selects = 1, codes.sign_selects = 0;
     round_by_core<uint32_t>(stage, ROUND, grid, codes, v, random);
   }
 }
 
-template <class Bits, class U, int N, class Random>
+template <Unrolled UNROLLED, class Bits, class U, int N, class Random>
 DTYPES_INLINE uint32_t round_floats(const Stage& stage, Instruction instruction, U (&v)[N], Random random) {
   const Rule& r = stage.rule;
-  if constexpr (sizeof(U) == 4) {
-    if (round_by_instruction(instruction, r, v)) return 0;
-    if (stage.action != CHECK_EXACT && largest_under(INT32_MAX, v) < bits_of(INFINITY)) {
+  if constexpr (sizeof(U) == 4 && UNROLLED != Unrolled::none) {
+    const auto all_finite = [&] { return largest_under(INT32_MAX, v) < FLOAT_INFINITY; };
+    const bool keeps_nan = r.largest[0] + r.has_inf < r.for_nan && r.for_nan < r.sign_bit;
+    if (instruction != Instruction::none && (keeps_nan || all_finite()) && round_by_instruction(instruction, r, v))
+      return 0;
+    if (stage.action != CHECK_EXACT && all_finite()) {
       if (r.target == Target::integer) return round_finite(stage, Target::integer, v, random), 0;
       if (r.target == Target::signed_float && !r.least_signed)
         return round_finite(stage, Target::signed_float, v, random), 0;
@@ -138,7 +160,8 @@ DTYPES_INLINE uint32_t round_floats(const Stage& stage, Instruction instruction,
   }
   uint32_t rejected = 0;
   UNROLL for (int i = 0; i < N; ++i) rejected |= uint32_t(stage.rejects && Bits(v[i] << 1) > Bits(r.infinity)) << i;
-  if (stage.action == ROUND) round_by_core<Bits>(stage, ROUND, r, r, v, random);
+  if constexpr (UNROLLED != Unrolled::all) round_by_core<Bits, true>(stage, stage.action, r, r, v, random);
+  else if (stage.action == ROUND) round_by_core<Bits>(stage, ROUND, r, r, v, random);
   else if (stage.action == CHECK_EXACT) round_by_core<Bits>(stage, CHECK_EXACT, r, r, v, random);
   else round_by_core<Bits>(stage, ROUND_RANDOMLY, r, r, v, random);
   return rejected;
@@ -177,7 +200,7 @@ template <class Integer, class U, int N> DTYPES_INLINE uint32_t convert_integers
 }
 
 // The stages that read or write float64.
-template <int N, class Random>
+template <Unrolled UNROLLED, int N, class Random>
 DTYPES_INLINE uint32_t run_wide_stage(const Stage& stage, uint64_t (&v)[N], Random random) {
   if (stage.action == DECODE) {
     map<uint64_t>(v, [&](uint64_t code, int) { return decode(code, stage.decoder); });
@@ -189,14 +212,14 @@ DTYPES_INLINE uint32_t run_wide_stage(const Stage& stage, uint64_t (&v)[N], Rand
   } else if (stage.action == RESIZE_FLOAT) {
     map<uint64_t>(v, [](uint64_t bits, int) { return bits_of(float(reinterpret<double>(bits))); });
   } else {
-    return round_floats<uint64_t>(stage, Instruction::none, v, random);
+    return round_floats<UNROLLED, uint64_t>(stage, Instruction::none, v, random);
   }
   return 0;
 }
 
 DTYPES_INLINE bool is_wide(const Stage& stage) { return stage.source_size == 8 || stage.result_size == 8; }
 
-template <class U, int N, class Random>
+template <Unrolled UNROLLED, class U, int N, class Random>
 DTYPES_INLINE uint32_t run_stage(const Stage& stage, Instruction instruction, U (&v)[N], Random random) {
   switch (stage.action) {
     case CLAMP:
@@ -211,7 +234,7 @@ DTYPES_INLINE uint32_t run_stage(const Stage& stage, Instruction instruction, U 
     }
     default:
       if constexpr (sizeof(U) == 8) {
-        if (is_wide(stage)) return run_wide_stage(stage, v, random);
+        if (is_wide(stage)) return run_wide_stage<UNROLLED>(stage, v, random);
       }
   }
   if (stage.action == SHIFT_LEFT) {
@@ -226,16 +249,30 @@ DTYPES_INLINE uint32_t run_stage(const Stage& stage, Instruction instruction, U 
       v[i] = codes.x, v[i + 1] = codes.y;
     }
   } else {
-    return round_floats<uint32_t>(stage, instruction, v, random);
+    return round_floats<UNROLLED, uint32_t>(stage, instruction, v, random);
   }
   return 0;
 }
 
-// `random(i)` gives the random bits for v[i].
-template <class U, int N, class Random> DTYPES_INLINE uint32_t run_program(const Program& p, U (&v)[N], Random random) {
+// `random(i)` gives the random bits for v[i], and `scale()` is called at the program's `scales_at`.
+template <Unrolled UNROLLED, class U, int N, class Random, class Scale>
+DTYPES_INLINE uint32_t run_program(const Program& p, U (&v)[N], Random random, Scale scale) {
   uint32_t rejected = 0;
-  KEEP_ROLLED for (int i = 0; i < p.count; ++i) rejected |= run_stage(p.stages[i], p.instructions[i], v, random);
-  return rejected;
+  KEEP_ROLLED for (int i = 0;; ++i) {
+    if (i == p.scales_at) scale();
+    if (i == p.count) return rejected;
+    rejected |= run_stage<UNROLLED>(p.stages[i], p.instructions[i], v, random);
+  }
+}
+
+// For a program that only reads values as floats.
+template <class U, int N> DTYPES_INLINE void run_program(const Program& p, U (&v)[N]) {
+  run_program<Unrolled::none>(p, v, [](int) { return 0u; }, [] {});
+}
+
+inline bool needs_wide_lanes(const ConversionJob& job) {
+  const Stage* stages = job.program.stages;
+  return job.x.itemsize == 8 || job.x.packed_bits > 32 || std::any_of(stages, stages + job.program.count, is_wide);
 }
 
 }  // namespace dtypes

@@ -36,7 +36,7 @@ def test_compiler_output(source, architecture, tmp_path):
     local_memory = re.findall(r"(\d+) bytes stack frame, (\d+) bytes spill stores, (\d+) bytes spill", report)
     assert local_memory == [("0", "0", "0")] * len(kernels), report
 
-    dense = [kernel for kernel in kernels if "Dense" in kernel.split("(")[0]]
+    dense = [kernel for kernel in kernels if "ConvertDense" in kernel.split("(")[0]]
     assert dense
     for kernel in dense:
         assert re.search(r"ld\.global(\.nc)?\.v4\.[ubf]32", kernel)
@@ -55,7 +55,8 @@ def build_on_host(folder):
     compiler = ["g++", *FLAGS, "-isystem", cuda_headers, "-I", sysconfig.get_path("include"), "-fPIC"]
     compiler += ["-ffp-contract=off", "-fno-strict-aliasing", "-include", ON_HOST / "runtime.h"]
     sanitizers = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
-    run(*compiler, *sanitizers, "-O1", "-c", "-xc++", *SOURCES, folder=folder)
+    # Without forced inlining, the sanitizers have far less code to instrument.
+    run(*compiler, *sanitizers, "-O1", "-Dalways_inline=", "-c", "-xc++", *SOURCES, folder=folder)
     for source, objects in (
         (ROOT / "cuda/binding.pyx", list(folder.glob("*.o"))),
         (ON_HOST / "router.pyx", []),

@@ -11,17 +11,13 @@ cdef void compare(
     cdef double[TILE] signal, noise
     cdef double[SUMS] signals, noises
     cdef uint64_t largest = reinterpret[uint64_t, double](errors.max_error), clipped = 0, flushed = 0
-    cdef double error
-    cdef bint finite, same
+    cdef Errors one
     cdef size_t i, lane, padded = (n + SUMS - 1) // SUMS * SUMS
     for i in range(n):
-        finite, same = fabs(x[i]) < INFINITY, (x[i] == y[i]) | ((x[i] != x[i]) & (y[i] != y[i]))
-        error = fabs(x[i] - y[i])
-        error = 0 if same else error if error == error else INFINITY
-        signal[i], noise[i] = x[i] * x[i] if finite else 0, error * error
-        largest = max(largest, reinterpret[uint64_t, double](error))
-        clipped += finite & ((x[i] < low * scales[i]) | (x[i] > high * scales[i]))
-        flushed += finite & (x[i] != 0) & (y[i] == 0)
+        one = errors_of(x[i], y[i], low * scales[i], high * scales[i])
+        signal[i], noise[i] = one.signal, one.noise
+        largest = max(largest, reinterpret[uint64_t, double](one.max_error))
+        clipped, flushed = clipped + one.clipped, flushed + one.flushed
     for i in range(n, padded):
         signal[i] = noise[i] = 0
     for lane in range(SUMS):

@@ -1,6 +1,5 @@
 """Every inner loop. This one source is compiled once for each instruction set."""
 
-from libc.math cimport INFINITY, fabs
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.stdint cimport uintptr_t
 

@@ -3,21 +3,29 @@
 import numpy as np
 import pytest
 from plugin import DeviceArray, binding, runtime
+from producers import CUDA, Producer
 
 import dtypes as dt
 from dtypes._fast.arrays import view_at
 
 DENSE_AND_TAIL = 5000
+MXFP4 = dt.quantize(np.ones(DENSE_AND_TAIL), "mxfp4")
 CALLS = {
     "cast": lambda x: dt.cast(x, "float8_e4m3fn"),
     "seeded": lambda x: dt.cast(x, "bfloat16", rounding="stochastic", seed=0),
     "replaced NaN": lambda x: dt.encode(x, "float4_e2m1fn", packed=True, nan=0.0),
     "in place": lambda x: dt.round(x, "bfloat16", out=x),
+    "quantize": lambda x: dt.quantize(x, "mxfp4"),
+    "dequantize": lambda x: dt.dequantize(dt.Quantized("mxfp4", MXFP4.codes.view(DeviceArray), MXFP4.scales)),
 }
 UNCAPTURABLE = {
     "nan=0.0": lambda x: dt.cast(x, "float4_e2m1fn"),
     "invalid code": lambda x: dt.decode(x.astype(np.uint8), "float4_e2m1fn"),
     "seed=": lambda x: dt.cast(x, "bfloat16", rounding="stochastic"),
+    "one random seed": lambda x: dt.quantize(x, "mxfp4", rounding="stochastic"),
+    "MX scheme": lambda x: dt.quantize(x, "nvfp4"),
+    "Python numbers": lambda x: dt.error_report(x[:9], x[:9]),
+    "outside the capture": dt.amax,
 }
 
 
@@ -32,7 +40,8 @@ def x():
 def test_a_call_is_captured_on_the_arrays_device_and_never_waits(name, x):
     runtime.capturing = 1
     CALLS[name](x)
-    assert (runtime.launches, runtime.waits) == (2, 0)
+    assert runtime.launches >= 2
+    assert runtime.waits == 0
     assert (runtime.launch_device, runtime.device) == (DeviceArray.ordinal, 0)
 
 
@@ -44,9 +53,15 @@ def test_capture_refuses_what_it_would_freeze_or_hide(way_out, x):
     assert (runtime.launches, runtime.waits, runtime.device) == (0, 0, 0)
 
 
-def test_a_target_without_nan_waits_once(x):
-    dt.cast(x, "float4_e2m1fn")
+@pytest.mark.parametrize("way_out", ["nan=0.0", "MX scheme", "Python numbers", "outside the capture"])
+def test_a_call_that_must_wait_does_so_once(way_out, x):
+    UNCAPTURABLE[way_out](x)
     assert runtime.waits == 1
+
+
+def test_whole_mx_blocks_take_one_pass(x):
+    dt.quantize(x[:4992], "mxfp4")
+    assert runtime.launches == 1
 
 
 @pytest.mark.parametrize("call", [*CALLS.values(), *UNCAPTURABLE.values()])
@@ -63,6 +78,14 @@ def test_mailboxes_come_back_after_errors(x):
     for _ in range(100):
         with pytest.raises(ValueError, match=r"x\[0\] is NaN"):
             dt.cast(x[:1], "int8")
+
+
+def test_an_unknown_producer_is_served_in_place_and_waited_for(x, monkeypatch):
+    out = np.zeros(x.shape, np.float16)
+    monkeypatch.setattr(runtime, "stream", 0)
+    dt.cast(Producer(np.asarray(x), device=(CUDA, 1)), "float16", out=Producer(out, device=(CUDA, 1)))
+    assert (out == 1).all()
+    assert (runtime.launch_device, runtime.waits) == (1, 1)
 
 
 @pytest.mark.usefixtures("x")

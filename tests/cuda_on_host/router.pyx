@@ -1,9 +1,10 @@
 """Takes the CPU backend's place, and passes arrays of one NumPy subclass off as a device's."""
 
-from libc.stdint cimport uintptr_t
+from libc.stdint cimport uint32_t, uintptr_t
 
 from dtypes._fast.arrays cimport View
 from dtypes._fast.backend cimport *
+from dtypes._fast.scaling cimport Errors
 
 import numpy as np
 
@@ -16,11 +17,14 @@ class DeviceArray(np.ndarray):
     ordinal, stream = 1, 0xABC0
 
 
-cdef Backend route(View x):
+cdef Backend route(View x, View out=None):
+    """The backend takes its device and stream from `out` if that is given, else from x."""
+    cdef View leader = x if out is None else out
     if not isinstance(x.owner, DeviceArray):
         return real_cpu
-    x.on_cuda, x.device, x.stream = True, DeviceArray.ordinal, <void*><uintptr_t>DeviceArray.stream
-    return backend_of(x)
+    leader.on_cuda, leader.device = True, DeviceArray.ordinal
+    leader.stream = <void*><uintptr_t>DeviceArray.stream
+    return backend_of(leader)
 
 
 cdef class Router(Backend):
@@ -29,6 +33,21 @@ cdef class Router(Backend):
 
     cdef Py_ssize_t first_rejected(self, const Conversion* call, View x) except -2:
         return route(x).first_rejected(call, x)
+
+    cdef bint quantize(self, const Scaling* scaling, View x, Scaled q) except -1:
+        return route(x).quantize(scaling, x, q)
+
+    cdef int dequantize(self, const Scaling* scaling, Scaled q, View out) except -1:
+        return route(q.codes, out).dequantize(scaling, q, out)
+
+    cdef int largest_magnitude(self, View x, uint32_t* bits) except -1:
+        return route(x).largest_magnitude(x, bits)
+
+    cdef Py_ssize_t first_non_finite(self, View x) except -2:
+        return route(x).first_non_finite(x)
+
+    cdef int compare(self, const Comparison* call, View x, View y, Scaled q, Errors* errors) except -1:
+        return route(x).compare(call, x, y, q, errors)
 
 
 set_cpu(Router())

@@ -6,13 +6,19 @@
 #include <cstring>
 
 #undef __launch_bounds__
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 
 // What plugin.py sets and reads, field for field.
 struct Runtime { long device, devices, capturing, calls, failing_call, launches, waits, launch_device, stream; };
 extern "C" { inline Runtime runtime __attribute__((used)) = {0, 2}; }
 
 inline uint3 blockIdx, threadIdx;
+
+// A block with a barrier runs twice: all threads up to it, then each from the start again and past it.
+inline bool past_barrier, met_barrier;
+#undef __shared__
+#define __shared__ static
+#define __syncthreads() if (met_barrier = true; !past_barrier) return
 
 inline cudaError_t next_status() { return ++runtime.calls == runtime.failing_call ? cudaErrorUnknown : cudaSuccess; }
 
@@ -27,7 +33,10 @@ cudaError_t cudaLaunchKernel(void (*kernel)(Body), dim3 grid, dim3 block, void**
   for (blockIdx.x = 0; blockIdx.x < grid.x; ++blockIdx.x) {
     // Of a grid too large for a test's time, only the ends run.
     if (grid.x > 1 << 16 && blockIdx.x == 4) blockIdx.x = grid.x - 4;
-    for (threadIdx.x = 0; threadIdx.x < block.x; ++threadIdx.x) kernel(*static_cast<Body*>(parameters[0]));
+    past_barrier = met_barrier = false;
+    do {
+      for (threadIdx.x = 0; threadIdx.x < block.x; ++threadIdx.x) kernel(*static_cast<Body*>(parameters[0]));
+    } while (met_barrier && (past_barrier = !past_barrier));
   }
   return cudaSuccess;
 }

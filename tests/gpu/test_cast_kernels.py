@@ -100,7 +100,7 @@ def test_layouts(device, source, layout):
 
     for to in (dt.float64, dt.float16, dt.uint8):
         whole = np.full((5, 31, 33), 7, dt.translate(to, to="numpy"))
-        if layout != "broadcast":
+        if layout != "broadcast" and device.takes(LAYOUTS[layout](whole)):
             out = device.upload(LAYOUTS[layout](whole))
             dt.cast(device.upload(x), to, out=out)
             np.testing.assert_array_equal(device.download(out), dt.cast(x, to))
@@ -158,7 +158,7 @@ def test_an_invalid_code_is_named(device, stored):
     codes = random_codes(FP4, TILE + 9).astype(stored)
     compare(device, dt.decode, codes, FP4)
     codes[1234] = 16
-    with pytest.raises(ValueError, match=r"codes\[1234\] is not a code"):
+    with pytest.raises(ValueError, match=r"codes\[1234\].* is not a code"):
         dt.decode(device.upload(codes), FP4)
 
 

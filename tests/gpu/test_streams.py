@@ -28,9 +28,11 @@ def test_a_graph_replays_on_new_values():
     keywords = {"packed": True, "nan": 0.0, "rounding": "stochastic", "seed": 1}
     with torch.cuda.graph(graph):
         codes = dt.encode(x, FP4, **keywords)
+        values = dt.dequantize(dt.quantize(x, "mxfp4"))
     x.normal_()
     graph.replay()
     assert torch.equal(codes.cpu(), dt.encode(x.cpu(), FP4, **keywords))
+    assert torch.equal(values.cpu(), dt.dequantize(dt.quantize(x.cpu(), "mxfp4")))
 
 
 @pytest.mark.parametrize(
