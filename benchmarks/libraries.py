@@ -33,8 +33,9 @@ def beside_peers(power: int, pairs: list[tuple[str, str]]) -> None:
         for source, to in pairs:
             x = dt.cast(values, source)
             ours, peers = our_casts(x, to), peer_casts(x, to)
-            # Ours are timed apart, since a peer's worker threads spin on the cores after its call.
-            times, peer_times = best_times(ours, rounds=7), best_times(peers, rounds=2)
+            # Each of ours is timed alone: in a group, one slow start would not get a second turn.
+            times = {name: best_times({name: call}, rounds=7)[name] for name, call in ours.items()}
+            peer_times = best_times(peers, rounds=2)
             peer = min(peer_times, key=peer_times.get)
             target = 3 if power >= 26 or (source, to) in NARROWING else 1
             ratios = [
