@@ -91,6 +91,7 @@ def test_explain(run):
         None,
         -448,
     ]
+    assert formats["float8_e8m0fnu"]["above"] == 2**-127
     assert run("explain", "-inf", "--json")["formats"]["float4_e2m1fn"]["value"] == -6
     assert run("explain", "NaN", "--json")["formats"]["float4_e2m1fn"]["value"] is None
     zero = run("explain", "−0", "--json")["formats"]["float64"]

@@ -279,6 +279,11 @@ def test_a_lone_file_becomes_a_folder_that_converts_back(tmp_path, out):
         checkpoint.convert(out / "model.safetensors", tmp_path / "b.safetensors", "float32")
 
 
+def test_a_model_is_not_parted_from_its_config(tmp_path, out):
+    with pytest.raises(ValueError, match="Pass their folder"):
+        checkpoint.convert(write_folder(tmp_path / "m", random_weights()) / "model.safetensors", out, "nvfp4")
+
+
 def test_stale_weights_are_not_copied(source, out):
     copied = ["README.md", "1_Pooling/config.json", "2_Dense/model.safetensors", "templates/tools.jinja"]
     stale = [

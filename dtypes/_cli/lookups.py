@@ -94,7 +94,7 @@ def _explain(number: Number, t: dt.Type, rounding: Rounding) -> dict[str, Any]:
     )
     for side, sign, mode in sides:
         beside = Number(exact + sign * step, number.nearest).stand_in(t, mode)
-        neighbour = _value(dt.encode(beside, t, rounding=mode, saturate=True), t)
+        neighbour = _value(dt.encode(max(beside, t.min), t, rounding=mode, saturate=True), t)
         if math.isfinite(neighbour) and sign * (Fraction(neighbour) - exact) > 0:
             entry[side] = neighbour
     return entry

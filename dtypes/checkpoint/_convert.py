@@ -70,6 +70,9 @@ def convert(
         raise ValueError(
             f"This result needs a config.json, so it is a folder. Name one in place of {destination}."
         )
+    has_config_beside = checkpoint.path.name == WEIGHTS and checkpoint.path.with_name(CONFIG).exists()
+    if has_config_beside and isinstance(target, Storage):
+        raise ValueError(f"The result would lack the {CONFIG} beside {source}. Pass their folder instead.")
     copied, left_out = other_files(checkpoint)
     check_apart(checkpoint, path)
     check_replaceable(path, force, copied)

@@ -79,7 +79,7 @@ class Cast:
         if overflows.any():
             raise ValueError(
                 f"{_first(self.weight, overflows, wide, start)}, which overflows {self._to}. "
-                "Use a type with more range, or --exclude the tensor."
+                "Use a type with more range."
             )
 
 
