@@ -309,7 +309,7 @@ def test_deepseek_blocks_come_from_the_config(shape, block, tmp_path, out, monke
     codes = random.normal(0, 50, shape).astype(FP8)
     scales = random.random((*shape[:-2], -(-shape[-2] // block[0]), -(-shape[-1] // block[1])), np.float32)
     tensors = {Q: codes, Q + "_scale_inv": scales, "a.q_proj.input_scale": np.float32(2)}
-    config = {**DEEPSEEK, "weight_block_size": block}
+    config = {**DEEPSEEK, "weight_block_size": [block[0], float(block[1])]}
     source = write_folder(tmp_path / "source", tensors, shards=3, quantization_config=config)
     report = checkpoint.convert(source, out, "float32")
     spread = scales.repeat(block[0], -2).repeat(block[1], -1)[..., : shape[-2], : shape[-1]]

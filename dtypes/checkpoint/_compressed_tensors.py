@@ -106,8 +106,10 @@ def read_config(config: Mapping[str, Any]) -> set[Storage]:
 
 def read_tile(value: object) -> tuple[int, int]:
     match value:
-        case [int(rows), int(columns)] if rows > 0 and columns > 0:
-            return rows, columns
+        case [int(rows) | float(rows), int(columns) | float(columns)] if all(
+            size > 0 and size % 1 == 0 for size in (rows, columns)
+        ):
+            return int(rows), int(columns)
     raise ValueError(f"a block size of {value!r}, in place of two positive integers")
 
 
