@@ -115,6 +115,7 @@ template <int BITS, int RUN> struct Run {
   static constexpr int BYTES = BITS * RUN / 8, PIECE = BYTES % 16 ? BYTES & -BYTES : 16;
   using Word = std::conditional_t<PIECE == 1, uint8_t, std::conditional_t<PIECE == 2, uint16_t, uint32_t>>;
   static constexpr int WORD = 8 * sizeof(Word), WORDS = BYTES / sizeof(Word);
+  static constexpr bool STRADDLES = WORD % BITS != 0;
   struct alignas(PIECE) Words { Word at[WORDS]; };
 
   static DTYPES_INLINE void load(char* address, uint32_t* v) {
@@ -122,7 +123,8 @@ template <int BITS, int RUN> struct Run {
     UNROLL for (int i = 0; i < RUN; ++i) {
       const int word = i * BITS / WORD, shift = i * BITS % WORD;
       v[i] = words.at[word] >> shift;
-      if (shift + BITS > WORD) v[i] |= words.at[word + 1] << (WORD - shift);
+      if constexpr (STRADDLES)
+        if (shift + BITS > WORD) v[i] |= words.at[word + 1] << (WORD - shift);
       v[i] &= low_bits(BITS);
     }
   }
@@ -132,7 +134,8 @@ template <int BITS, int RUN> struct Run {
     UNROLL for (int i = 0; i < RUN; ++i) {
       const int word = i * BITS / WORD, shift = i * BITS % WORD;
       words.at[word] += v[i] << shift;  // a sum, as it compiles to one multiply-add
-      if (shift + BITS > WORD) words.at[word + 1] += v[i] >> (WORD - shift);
+      if constexpr (STRADDLES)
+        if (shift + BITS > WORD) words.at[word + 1] += v[i] >> (WORD - shift);
     }
     *in_global_memory<Words>(address) = words;
   }
