@@ -38,7 +38,7 @@ function(add_loops isa)
 endfunction()
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  add_loops(avx512 -march=x86-64-v4 -mavx512vbmi -mprefer-vector-width=512)
+  add_loops(avx512 -march=x86-64-v4 -mavx512vbmi -mavx512vbmi2 -mprefer-vector-width=512)
   add_loops(avx2 -march=x86-64-v3)
   add_loops(baseline -march=x86-64-v2)
 else()

@@ -30,6 +30,7 @@ cnp.import_array()
 
 cdef extern from "numpy/arrayobject.h":
     object PyArray_NewLikeArray(cnp.ndarray prototype, cnp.NPY_ORDER order, cnp.dtype stolen, int subok)
+    object PyArray_Empty(int ndim, const cnp.npy_intp* shape, cnp.dtype stolen, int fortran)
 
 
 @cython.freelist(8)
@@ -227,10 +228,14 @@ cdef class NumPy(Library):
 
     cpdef empty(self, x, NativeType type, tuple shape):
         cdef cnp.dtype descriptor = self.dtype_for(type)
-        if shape is not None:
-            return np.empty(shape, descriptor)
+        cdef cnp.npy_intp[MAX_DIMS] sizes
+        cdef int axis
+        for axis, size in enumerate(shape[:MAX_DIMS] if shape else ()):
+            sizes[axis] = size
         Py_INCREF(descriptor)
-        return PyArray_NewLikeArray(x, cnp.NPY_KEEPORDER, descriptor, False)
+        if shape is None:
+            return PyArray_NewLikeArray(x, cnp.NPY_KEEPORDER, descriptor, False)
+        return PyArray_Empty(len(shape), sizes, descriptor, False)
 
     def to_numpy(self, x, copy):
         self.view(x)

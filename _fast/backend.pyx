@@ -8,7 +8,7 @@ import importlib
 
 from dtypes._types import TYPES
 
-cdef NativeType FLOAT32 = TYPES["float32"]
+cdef NativeType BFLOAT16 = TYPES["bfloat16"], FLOAT32 = TYPES["float32"]
 
 
 cdef void make_plan(Plan* plan, const Conversion* call, const Loops* loops) noexcept nogil:
@@ -26,11 +26,20 @@ cdef void make_plan(Plan* plan, const Conversion* call, const Loops* loops) noex
 
 
 cdef void make_element_plan(Plan* plan, const Scaling* scaling, const Loops* loops) noexcept nogil:
-    """From float32 elements to codes. Only a block with a NaN scale has NaNs, and its codes are zero."""
+    """From elements to codes. Only a block with a NaN scale has NaNs, and its codes are zero.
+
+    The elements are float32, or folded to bfloat16 where the plan's source size says so.
+    """
+    cdef bint folds = (
+        loops.narrow_lanes and scaling.rounding != Rounding.stochastic and not scaling.rule.integer_elements
+    )
+    cdef const Format* source = &BFLOAT16.format if folds else &FLOAT32.format
     cdef Options options = Options(scaling.rounding, Saturation.all, NAN_TO_CODE, 0, 0)
-    start_plan(plan, loops, 4)
+    if scaling.rule.integer_elements:
+        options.nan = KEEP_NAN  # to_element has already cleared them, so the processor's conversion will do
+    start_plan(plan, loops, source.itemsize)
     plan.key, plan.offset = scaling.key, scaling.offset
-    add_conversion(plan, &FLOAT32.format, scaling.element, options)
+    add_conversion(plan, source, scaling.element, options)
 
 
 cdef void make_scale_plans(

@@ -1,5 +1,6 @@
 """Measures an approximation's errors on the CPU, in one pass."""
 
+from libc.stdint cimport uint16_t
 from libcpp.vector cimport vector
 
 from dtypes._fast.dequantizing cimport Decoding, DecodingScratch, decode_unit, open_decoding
@@ -21,8 +22,9 @@ cdef enum:
 
 cdef NativeType FLOAT32 = TYPES["float32"], FLOAT64 = TYPES["float64"]
 cdef float[TILE] ONES
+cdef uint16_t[TILE] BFLOAT16_ONES
 for i in range(TILE):
-    ONES[i] = 1
+    ONES[i], BFLOAT16_ONES[i] = 1, 0x3F80
 
 ctypedef struct Job:
     const Comparison* comparison
@@ -34,19 +36,19 @@ ctypedef struct Job:
 
 ctypedef struct Scratch:
     DecodingScratch decoding
-    float[TILE] scales
+    float[TILE] scales, decoded
     double[TILE] approximation
     const Job* job
     Errors errors
     char[64] values  # and on, as far as they need
 
 
-cdef void compare_tile(void* context, const Sweep* sweep, float* elements, size_t start, size_t count) noexcept nogil:
+cdef void compare_tile(void* context, const Sweep* sweep, const char* elements, size_t start, size_t count) noexcept nogil:
     cdef Scratch* scratch = <Scratch*>context
     cdef const Job* job = scratch.job
-    loops.sweep_blocks(sweep, FROM_ELEMENTS, <char*>ONES, 4, start, count, scratch.scales)
-    loops.sweep_blocks(sweep, FROM_ELEMENTS, <char*>elements, 4, start, count, elements)
-    run_plan(&job.widen, <char*>elements, <char*>scratch.approximation, count, 0, False)
+    loops.sweep_blocks(sweep, FROM_ELEMENTS, <char*>BFLOAT16_ONES, start, count, <char*>scratch.scales)
+    loops.sweep_blocks(sweep, FROM_ELEMENTS, elements, start, count, <char*>scratch.decoded)
+    run_plan(&job.widen, <char*>scratch.decoded, <char*>scratch.approximation, count, 0, False)
     loops.compare(
         &scratch.errors, <const double*>read_values(&job.x, start, count, scratch.values), scratch.approximation,
         scratch.scales, job.comparison.low, job.comparison.high, count,

@@ -17,11 +17,11 @@ ctypedef struct Decoding:
 
 ctypedef struct DecodingScratch:
     float[TABLE] table
-    float[TILE] values
+    char[2 * TILE] elements
     char[8 * TABLE] buffer
 
 # Takes each tile of decoded elements, not yet scaled.
-ctypedef void (*Sink)(void* context, const Sweep*, float* elements, size_t start, size_t count) noexcept nogil
+ctypedef void (*Sink)(void* context, const Sweep*, const char* elements, size_t start, size_t count) noexcept nogil
 
 cdef void open_decoding(Decoding*, const Scaling*, Scaled q, size_t count) noexcept
 cdef void decode_unit(const Decoding*, size_t task, DecodingScratch*, Sink, void* context) noexcept nogil

@@ -18,7 +18,7 @@ from dtypes._fast.values cimport open_values, read_values
 
 from dtypes._types import TYPES
 
-cdef NativeType FLOAT32 = TYPES["float32"]
+cdef NativeType BFLOAT16 = TYPES["bfloat16"], FLOAT32 = TYPES["float32"]
 
 ctypedef struct Job:
     Decoding decoding
@@ -27,6 +27,7 @@ ctypedef struct Job:
 
 ctypedef struct Scratch:
     DecodingScratch decoding
+    char[4 * TILE] values
     char[8 * TILE] results
     const Job* job
 
@@ -37,13 +38,14 @@ cdef void open_decoding(Decoding* decoding, const Scaling* scaling, Scaled q, si
     decoding.units = cut_into_units(scaling.blocks, scaling.code_rows, 8 * TILE)
     decoding.sweep.blocks, decoding.sweep.rule, decoding.sweep.limit = scaling.blocks, scaling.rule, scaling.limit
     decoding.sweep.global_scale, decoding.one_scale = 1, scaling.one_scale
+    decoding.sweep.x_size, decoding.sweep.y_size, decoding.sweep.lookahead = 2, 4, 0
     if q.global_scale is not None:
         make_walk(&global_scale, q.global_scale, NULL)
         memcpy(&decoding.sweep.global_scale, gather(&global_scale, 0, 1, <char*>&buffer), 4)
     make_walk(&decoding.codes.walk, q.codes, NULL)
     decoding.codes.rows, decoding.codes.size = scaling.code_rows, 1
     start_plan(&decoding.from_codes, loops, 1)
-    add_conversion(&decoding.from_codes, scaling.element, &FLOAT32.format, default_options())
+    add_conversion(&decoding.from_codes, scaling.element, &BFLOAT16.format, default_options())
     use_tables(&decoding.from_codes, count)
     open_values(&decoding.scales, q.scales, scaling.scale if scaling.rule.kind == ScaleKind.mx else &FLOAT32.format, NULL)
 
@@ -71,19 +73,19 @@ cdef void decode_unit(
         end = start + unit.length
         while count := piece(&decoding.units, start, end, TILE):
             items = read_items(&decoding.codes, start, count, scratch.buffer)
-            run_plan(&decoding.from_codes, items, <char*>scratch.values, count, 0, False)
-            sink(context, &sweep, scratch.values, start, count)
+            run_plan(&decoding.from_codes, items, scratch.elements, count, 0, False)
+            sink(context, &sweep, scratch.elements, start, count)
             start += count
 
 
-cdef void write_tile(void* context, const Sweep* sweep, float* elements, size_t start, size_t count) noexcept nogil:
+cdef void write_tile(void* context, const Sweep* sweep, const char* elements, size_t start, size_t count) noexcept nogil:
     cdef Scratch* scratch = <Scratch*>context
     cdef const Job* job = scratch.job
     cdef char* results = place_for(&job.out, start, scratch.results)
-    cdef float* values = elements if job.to_result.count else <float*>results
-    loops.sweep_blocks(sweep, FROM_ELEMENTS, <char*>elements, 4, start, count, values)
+    cdef char* values = &scratch.values[0] if job.to_result.count else results
+    loops.sweep_blocks(sweep, FROM_ELEMENTS, elements, start, count, values)
     if job.to_result.count:
-        run_plan(&job.to_result, <char*>values, results, count, 0, False)
+        run_plan(&job.to_result, values, results, count, 0, False)
     write_items(&job.out, start, count, results)
 
 

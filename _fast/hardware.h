@@ -29,6 +29,29 @@ DTYPES_INLINE void narrow_to_float16(const char* from, char* to) {
 #endif
 }
 
+template <class F> DTYPES_INLINE F round_to_even(F x) {
+#if defined(__AVX512VBMI__)
+  if constexpr (width<F> == 32) return _mm512_roundscale_ps(x, _MM_FROUND_NO_EXC);
+  else return _mm512_roundscale_pd(x, _MM_FROUND_NO_EXC);
+#elif defined(X86)
+  if constexpr (width<F> == 32) return X86(round_ps)(x, _MM_FROUND_NO_EXC);
+  else return X86(round_pd)(x, _MM_FROUND_NO_EXC);
+#else
+  if constexpr (width<F> == 32) return vrndnq_f32(x);
+  else return vrndnq_f64(x);
+#endif
+}
+
+// From float32 to int32 or from float64 to int64, clamped. NaN gives `lowest`.
+template <class V> DTYPES_INLINE V to_integers(V bits, bool truncates, int64_t lowest, uint64_t highest) {
+  using Float = std::conditional_t<width<V> == 32, float, double>;
+  using F = Vector<Float>;
+  // `highest` may round up as a float, but then no float lies between the two.
+  const F top = Float(highest) - F{}, x = greater(truncates ? F(bits) : round_to_even(F(bits)), Float(lowest) - F{});
+  const V whole = V(__builtin_convertvector(x < top ? x : F{}, Vector<std::make_signed_t<Lane<V>>>));
+  return x < top ? whole : all<V>(highest);
+}
+
 // 256 bytes in four registers.
 struct ByteTable { Lanes8 quarters[256 / VECTOR_BYTES]; };
 
@@ -92,6 +115,25 @@ DTYPES_INLINE Lanes8 narrow_by_tables(Lanes16, Lanes16, const NarrowingTables&, 
 DTYPES_INLINE Lanes8 look_up(const ByteTable&, Lanes8 index) { __builtin_trap(); }
 DTYPES_INLINE void store_top_bytes(char*, Lanes8, Lanes8, int) { __builtin_trap(); }
 #endif
+
+// Between eight 64-bit words and their low `count` bytes end to end. Up to 8 - count more bytes are touched.
+DTYPES_INLINE void store_low_bytes(void* to, const void* words, int count) {
+#ifdef __AVX512VBMI2__
+  const Native bytes = _mm512_maskz_compress_epi8(0x0101010101010101 * low_bits(count), load<Native>(words));
+  _mm512_mask_storeu_epi8(to, low_bits(8 * count), bytes);
+#else
+  for (int i = 0; i < 8; ++i) memcpy(static_cast<char*>(to) + i * count, static_cast<const char*>(words) + 8 * i, 8);
+#endif
+}
+
+DTYPES_INLINE void load_low_bytes(void* words, const void* from, int count) {
+#ifdef __AVX512VBMI2__
+  const Native bytes = _mm512_maskz_loadu_epi8(low_bits(8 * count), from);
+  store(words, _mm512_maskz_expand_epi8(0x0101010101010101 * low_bits(count), bytes));
+#else
+  for (int i = 0; i < 8; ++i) memcpy(static_cast<char*>(words) + 8 * i, static_cast<const char*>(from) + i * count, 8);
+#endif
+}
 
 // A store to an aligned address that skips the cache, and so does not read the line first.
 DTYPES_INLINE void stream(char* to, Lanes64 v) {

@@ -202,6 +202,21 @@ cdef bint add_hardware_conversion(Plan* plan, const Format* source, const Format
     return False
 
 
+cdef bint add_float_to_integer(Plan* plan, const Format* source, const Format* target, Options options) noexcept nogil:
+    """Where the processor's conversion to int32 or int64 has the mode and the range."""
+    cdef int magnitude_bits = target.bits - target.is_signed
+    cdef bint truncates = options.rounding == Rounding.toward_zero
+    if target.kind == Kind.floating or magnitude_bits == 64 or options.nan != KEEP_NAN or not plan.loops.narrow_lanes:
+        return False
+    if not (truncates or options.rounding == Rounding.nearest_even):
+        return False
+    add_widening(plan, source, magnitude_bits > 31)
+    cdef Stage* stage = add_range(plan, FLOAT_TO_INTEGER, target, target)
+    stage.truncates, stage.rejects = truncates, source.has_nan
+    plan.rejects |= stage.rejects
+    return True
+
+
 cdef void add_conversion(Plan* plan, const Format* source, const Format* target, Options options) noexcept nogil:
     """From items of `source` to codes of `target`. No stage at all means a copy."""
     if not source.has_nan:
@@ -219,6 +234,8 @@ cdef void add_conversion(Plan* plan, const Format* source, const Format* target,
             add_range(plan, CLAMP, source, target)
             return
     if is_default(options) and add_hardware_conversion(plan, source, target):
+        return
+    if source.kind == Kind.floating and add_float_to_integer(plan, source, target, options):
         return
     cdef Action action = ROUND_RANDOMLY if options.rounding == Rounding.stochastic else ROUND
     cdef bint rejects = source.has_nan and not target.has_nan and options.nan == KEEP_NAN

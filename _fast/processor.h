@@ -16,7 +16,7 @@ inline int supported_levels() {
 #define HAS(feature) bool(__builtin_cpu_supports(feature))
   const bool baseline = HAS("sse4.2") && HAS("popcnt");
   const bool avx2 = baseline && HAS("avx2") && HAS("bmi2") && HAS("fma");
-  return baseline + avx2 + (avx2 && HAS("avx512bw") && HAS("avx512dq") && HAS("avx512vl") && HAS("avx512vbmi"));
+  return baseline + avx2 + (avx2 && HAS("avx512bw") && HAS("avx512dq") && HAS("avx512vl") && HAS("avx512vbmi2"));
 #undef HAS
 }
 constexpr uint64_t DEFAULT_FLOAT_FLAGS = 0x1f80, FLOAT_STATUS_FLAGS = 0x3f;

@@ -17,6 +17,9 @@ from dtypes._fast.tiles cimport run_plan
 from dtypes._fast.units cimport TABLE, Unit, Units, cut_into_units, piece, unit_at
 from dtypes._fast.values cimport Values, largest_magnitude, open_scalable, read_values, values_buffer_size
 
+cdef enum:
+    MOST_PREFETCHED = 1 << 20  # bytes of a unit; in a larger one, only the next row is fetched ahead
+
 ctypedef struct Job:
     Units units
     Sweep sweep
@@ -29,7 +32,7 @@ ctypedef struct Job:
 
 ctypedef struct Scratch:
     uint32_t[TABLE] table
-    float[TILE] elements
+    char[4 * TILE] elements
     char[TILE] codes
     char[64] values  # and on, as far as they need
 
@@ -46,15 +49,14 @@ cdef void store_scales(const Job* job, const Sweep* sweep, size_t count, char* s
 cdef void encode_run(
     const Job* job, const Sweep* sweep, const char* values, size_t start, size_t end, Scratch* scratch
 ) noexcept nogil:
-    cdef int size = job.x.plan.result_size
     cdef size_t count
     cdef char* codes
     while count := piece(&job.units, start, end, TILE):
-        loops.sweep_blocks(sweep, TO_ELEMENTS, values, size, start, count, scratch.elements)
+        loops.sweep_blocks(sweep, TO_ELEMENTS, values, start, count, scratch.elements)
         codes = place_for(&job.codes, start, scratch.codes)
-        run_plan(&job.to_codes, <char*>scratch.elements, codes, count, start, False)
+        run_plan(&job.to_codes, scratch.elements, codes, count, start, False)
         write_items(&job.codes, start, count, codes)
-        values, start = values + count * size, start + count
+        values, start = values + count * sweep.x_size, start + count
 
 
 cdef void visit(const Job* job, const Sweep* sweep, Unit unit, bint measures, Scratch* scratch) noexcept nogil:
@@ -66,7 +68,7 @@ cdef void visit(const Job* job, const Sweep* sweep, Unit unit, bint measures, Sc
         while count := piece(&job.units, start, end, job.x.run):
             values = read_values(&job.x, start, count, scratch.values)
             if measures:
-                loops.sweep_blocks(sweep, MEASURE, values, job.x.plan.result_size, start, count, NULL)
+                loops.sweep_blocks(sweep, MEASURE, values, start, count, NULL)
             else:
                 encode_run(job, sweep, values, start, start + count, scratch)
             start += count
@@ -80,6 +82,10 @@ cdef bint quantize_unit(const void* erased, size_t task, char* memory) noexcept 
     cdef const char* values = NULL
     cdef size_t i
     sweep.table, sweep.first_block = scratch.table, unit.first_block
+    if job.x.walk.direct and not job.x.plan.count:
+        sweep.lookahead = (unit_at(&job.units, min(task + 1, job.units.count - 1)).start - unit.start) * sweep.x_size
+        if unit.spans * unit.length * sweep.x_size > MOST_PREFETCHED:
+            sweep.lookahead = sweep.blocks.columns * sweep.x_size if unit.spans > 1 else 0
     if job.one_scale:
         for i in range(unit.blocks):
             (<float*>sweep.table)[i] = job.shared_scale
@@ -89,7 +95,7 @@ cdef bint quantize_unit(const void* erased, size_t task, char* memory) noexcept 
     memset(sweep.table, 0, 4 * unit.blocks)
     if unit.spans == 1 and unit.length <= job.x.run:
         values = read_values(&job.x, unit.start, unit.length, scratch.values)
-        loops.sweep_blocks(&sweep, MEASURE, values, job.x.plan.result_size, unit.start, unit.length, NULL)
+        loops.sweep_blocks(&sweep, MEASURE, values, unit.start, unit.length, NULL)
     else:
         visit(job, &sweep, unit, True, scratch)
     if sweep.rule.kind != ScaleKind.mx and loops.largest_magnitude(<char*>sweep.table, 4, unit.blocks) >= FLOAT_INFINITY:
@@ -123,9 +129,11 @@ cdef bint quantize(const Scaling* scaling, View x, Scaled q) except -1:
     cdef size_t count = x.count()
     job.one_scale, job.scales = scaling.one_scale, q.scales.data
     job.sweep.blocks, job.sweep.rule, job.sweep.global_scale = scaling.blocks, scaling.rule, 1
+    job.sweep.lookahead = 0
     make_scale_plans(&job.to_scale, &job.from_scale, scaling, loops)
-    use_tables(&job.to_scale, q.scales.count())
-    use_tables(&job.from_scale, q.scales.count())
+    if scaling.rule.kind != ScaleKind.mx:
+        use_tables(&job.to_scale, q.scales.count() // 4)
+        use_tables(&job.from_scale, q.scales.count() // 4)
 
     if scaling.one_scale or (q.global_scale is not None and not scaling.has_amax):
         largest_magnitude(x, &amax)
@@ -141,5 +149,6 @@ cdef bint quantize(const Scaling* scaling, View x, Scaled q) except -1:
     make_element_plan(&job.to_codes, scaling, loops)
     use_tables(&job.to_codes, count)
     job.units = cut_into_units(scaling.blocks, scaling.code_rows, job.x.run)
+    job.sweep.x_size, job.sweep.y_size = job.x.plan.result_size, job.to_codes.source_size
     cdef size_t scratch_size = sizeof(Scratch) + values_buffer_size(&job.x, min(job.x.run, count))
     return run_tasks(quantize_unit, &job, job.units.count, count * 8, scratch_size) >= 0

@@ -1,5 +1,6 @@
 """Quantisation from its arguments to a backend: checks, geometry and errors."""
 
+from cpython.object cimport PyObject_GenericSetAttr
 from libc.stdint cimport uint32_t, uint64_t
 
 from dtypes._fast.arrays cimport Library, View, check_overlap, library_of
@@ -16,7 +17,7 @@ from dtypes._fast.scaling cimport Blocks, Errors, ScaleKind, ScaleRule
 import math
 import operator
 import struct
-from functools import cache, lru_cache
+from functools import cache
 
 import numpy as np
 
@@ -31,7 +32,9 @@ SCALE_RULES = ("floor", "ceil", "even", "rceil")
 
 cdef ScaleRule scale_rule_of(scheme, rule, scale_type) except *:
     element = scheme.element
-    cdef ScaleRule r = ScaleRule(ScaleKind.plain, element.kind == "int", element.max, 0, 0, 0, 0, 0)
+    cdef ScaleRule r = ScaleRule(ScaleKind.plain, False, scheme.element.max, 0, 0, 0, 0, 0, False)
+    r.integer_elements = scheme.element.kind == "int"
+    r.never_infinite = scheme.family == "mx" and not scheme.element.has_inf
     if scheme.family != "mx":
         r.kind = ScaleKind.nvfp4 if scheme.family == "nvfp4" else ScaleKind.plain
         r.least, r.most = max(scale_type.smallest_subnormal, FLOAT32.smallest_normal), scale_type.max
@@ -102,7 +105,7 @@ cdef class Layout:
         return 0
 
 
-cdef cached_layout = lru_cache(256)(Layout)
+cdef dict layouts = {}
 
 
 cpdef Layout layout_of(scheme, tuple shape, axis, rule, scale_type):
@@ -118,7 +121,13 @@ cpdef Layout layout_of(scheme, tuple shape, axis, rule, scale_type):
             raise TypeError(f"Scales cannot be {scale.name}. Use a float type of 8 to 32 bits.")
     if not hasattr(axis, "__index__"):
         raise TypeError(f"axis={axis!r} is not an integer.")
-    return cached_layout(scheme, shape, operator.index(axis), rule, scale)
+    key = scheme.name, shape, operator.index(axis), rule, scale
+    layout = layouts.get(key)
+    if layout is None:
+        if len(layouts) >= 256:
+            layouts.clear()
+        layout = layouts[key] = Layout(scheme, shape, key[2], rule, scale)
+    return layout
 
 
 cdef as_array(x):
@@ -186,8 +195,15 @@ cdef uint32_t amax_bits(amax, scheme) except? 0:
     return encode(abs(number), FLOAT32, saturate=True)
 
 
-def quantize(x, scheme, axis, scale_rule, amax, scale_type, rounding, seed, offset, /):
-    """The layout, codes, scales and global scale."""
+cpdef from_parts(quantized_class, Layout layout, codes, scales, global_scale):
+    """A `Quantized`, without its constructor's checks."""
+    q = object.__new__(quantized_class)
+    for name, part in (("_layout", layout), ("codes", codes), ("scales", scales), ("global_scale", global_scale)):
+        PyObject_GenericSetAttr(q, name, part)
+    return q
+
+
+def quantize(quantized_class, x, scheme, axis, scale_rule, amax, scale_type, rounding, seed, offset, /):
     x = as_array(x)
     cdef Library library = library_of(x)
     cdef View view = view_of(x)
@@ -215,7 +231,8 @@ def quantize(x, scheme, axis, scale_rule, amax, scale_type, rounding, seed, offs
         )
     if global_scale is not None:
         global_scale = library.finish(global_scale, True)
-    return layout, library.finish(codes, True), library.finish(scales, True), global_scale
+    codes, scales = library.finish(codes, True), library.finish(scales, True)
+    return from_parts(quantized_class, layout, codes, scales, global_scale)
 
 
 @cache

@@ -13,6 +13,7 @@ cdef extern from "dtypes/scaling.h" namespace "dtypes" nogil:
         float element_max
         uint32_t addend, subnormal_addend, element_exponent
         float least, most
+        bint never_infinite
 
     ctypedef struct Blocks:
         uint64_t matrices, rows, columns, block_rows, block_columns, down, across

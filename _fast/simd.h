@@ -40,7 +40,6 @@ using Lanes32 = Vector<uint32_t>;
 using Lanes64 = Vector<uint64_t>;
 using Floats = Vector<float>;
 
-DTYPES_INLINE Floats as_floats(Lanes32 bits) { return Floats(bits); }
 DTYPES_INLINE Floats repeat(float value) { return value - Floats{}; }
 
 template <> DTYPES_INLINE Lanes32 subtract_floats(Lanes32 a, Lanes32 b) {
@@ -97,6 +96,8 @@ constexpr int even_lane(int i) { return 2 * i; }
 constexpr int odd_lane(int i) { return 2 * i + 1; }
 
 // Cython cannot name a fused type as a template argument, so some functions take an unused vector for it.
+
+template <class V> DTYPES_INLINE V repeat_like(V, uint64_t value) { return all<V>(value); }
 
 // Two vectors' worth of double-width lanes, as their high halves (`whole`) and low halves (`fraction`).
 template <class V> DTYPES_INLINE Split<V> load_halves(V, const char* from) {
@@ -162,6 +163,41 @@ template <class V> DTYPES_INLINE void store_items(char* to, V v, int size) {
   else if (size == 2 || width<V> == 32) store_as<uint16_t>(to, v);
   else store_as<uint32_t>(to, v);
 }
+
+// From float32, or from bfloat16 if `size` is 2.
+DTYPES_INLINE Floats load_floats(const void* from, int size) {
+  if (size == 4) return load<Floats>(from);
+#ifdef __AVX512VBMI__
+  Lanes16 order;
+  for (int i = 0; i < 32; ++i) order[i] = i / 2;
+  return Floats(_mm512_maskz_permutexvar_epi16(0xaaaaaaaa, Native(order), _mm512_castsi256_si512(load<__m256i>(from))));
+#else
+  return Floats(load_as<Lanes32, uint16_t>(static_cast<const char*>(from)) << 16);
+#endif
+}
+
+// As float32, or folded to bfloat16 if `size` is 2.
+DTYPES_INLINE void store_floats(char* to, Floats a, Floats b, int size) {
+  if (size == 4) return store(to, a), store(to + sizeof a, b);
+  store(to, fold<Lanes16>({shuffle<odd_lane>(Lanes16(a), Lanes16(b)), shuffle<even_lane>(Lanes16(a), Lanes16(b))}));
+}
+
+// Lane i is the largest magnitude in block i of `size` floats. Merging neighbours, level by level, spares
+// each block its own reduction across a vector.
+template <int size, class V> DTYPES_INLINE V block_maxima(const char* from) {
+  if constexpr (size == 1) {
+    return load<V>(from) & ~top_bit<V>();
+  } else {
+    const V a = block_maxima<size / 2, V>(from), b = block_maxima<size / 2, V>(from + size / 2 * sizeof(V));
+    return greater(shuffle<even_lane>(a, b), shuffle<odd_lane>(a, b));
+  }
+}
+template <class T> DTYPES_INLINE void store_block_maxima(T* to, const T* from, int size) {
+  const char* bytes = reinterpret_cast<const char*>(from);
+  store(to, size == 16 ? block_maxima<16, Vector<T>>(bytes) : block_maxima<32, Vector<T>>(bytes));
+}
+
+DTYPES_INLINE void prefetch(uintptr_t address) { __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2); }
 
 template <class V> DTYPES_INLINE bool any_above(V v, uint64_t limit) {
   const Lanes64 above = Lanes64(subtract_or_zero(v, all<V>(limit)));

@@ -1,4 +1,4 @@
-from libc.stdint cimport uint64_t
+from libc.stdint cimport int64_t, uint64_t, uintptr_t
 
 from dtypes._fast.rule cimport Decoder, Rule
 from dtypes._fast.stages cimport NarrowingTables
@@ -27,10 +27,14 @@ cdef extern from "hardware.h" namespace "dtypes" nogil:
     cppclass ByteTable:
         pass
 
-    Floats as_floats(Lanes32)
+    Floats load_floats(const void*, int size)
+    void store_floats(char*, Floats, Floats, int size)
+    void store_block_maxima[T](T* to, const T* source, int size)
+    void prefetch(uintptr_t address)
     Floats repeat(float)
     To reinterpret[To, From](From)
     U all[U](uint64_t value)
+    U repeat_like[U](U like, uint64_t value)
     U greater[U](U, U)
     bint any_above[U](U, uint64_t limit)
     U load[U](const void*)
@@ -47,11 +51,14 @@ cdef extern from "hardware.h" namespace "dtypes" nogil:
     U holds[U](U bits, Split[U], const Rule&)
     U decode[U](U code, const Decoder&)
 
+    U to_integers[U](U bits, bint truncates, int64_t lowest, uint64_t highest)
     void widen_float16(const char*, char*)
     void narrow_to_float16(const char*, char*)
     Lanes8 look_up(const ByteTable&, Lanes8)
     void store_top_bytes(char*, Lanes8 low, Lanes8 high, int size)
     Lanes8 narrow_by_tables(Lanes16, Lanes16, const NarrowingTables&, const Rule&, bint is_usual, uint64_t& nans)
+    void store_low_bytes(void* to, const void* words, int count)
+    void load_low_bytes(void* words, const void* source, int count)
     void stream(char*, Lanes64)
     void finish_streaming()
 

@@ -23,6 +23,7 @@ enum Action {
   RESIZE_FLOAT,
   WIDEN_FLOAT16,
   NARROW_TO_FLOAT16,
+  FLOAT_TO_INTEGER,  // the processor's own as well, to nearest even or toward zero
   LOOK_UP,           // byte to anything
   NARROW_BY_TABLES,  // ROUND from bfloat16 lanes to FP8 and below
 };
@@ -38,7 +39,7 @@ enum Reading {
 struct Stage {
   Action action;
   int source_size, result_size;
-  bool source_signed;
+  bool source_signed, truncates;
   bool rejects;  // whether a NaN, or an integer out of range, is an error
   Reading reading;
   Rule rule;

@@ -30,6 +30,7 @@ cdef extern from "stages.h" namespace "dtypes" nogil:
         RESIZE_FLOAT
         WIDEN_FLOAT16
         NARROW_TO_FLOAT16
+        FLOAT_TO_INTEGER
         LOOK_UP
         NARROW_BY_TABLES
 
@@ -48,7 +49,7 @@ cdef extern from "stages.h" namespace "dtypes" nogil:
     ctypedef struct Stage:
         Action action
         int source_size, result_size
-        bint source_signed
+        bint source_signed, truncates
         bint rejects
         Reading reading
         Rule rule
@@ -62,7 +63,7 @@ cdef extern from "stages.h" namespace "dtypes" nogil:
 cdef enum Pass:
     MEASURE  # raise each block's entry to its largest magnitude
     TO_ELEMENTS
-    FROM_ELEMENTS
+    FROM_ELEMENTS  # which are read as bfloat16, as that holds them all
 
 # What a pass over a scaled format's blocks needs.
 ctypedef struct Sweep:
@@ -71,6 +72,8 @@ ctypedef struct Sweep:
     float global_scale, limit
     uint32_t* table  # a float32 for each block from `first_block` on
     size_t first_block
+    int x_size, y_size  # 4 for float32; 2 for bfloat16, which a result is folded to
+    size_t lookahead  # how many bytes beyond x the next unit's values lie, or 0
 
 ctypedef struct Loops:
     bint narrow_lanes, has_float16, has_lookup
@@ -81,9 +84,7 @@ ctypedef struct Loops:
     void (*finish_streaming)() noexcept nogil
     void (*pack)(const char* codes, uint8_t* packed, size_t n, int bits) noexcept nogil
     void (*unpack)(const uint8_t* packed, char* codes, size_t n, int bits) noexcept nogil
-    void (*sweep_blocks)(
-        const Sweep*, Pass, const char* x, int x_size, size_t start, size_t n, float* y
-    ) noexcept nogil
+    void (*sweep_blocks)(const Sweep*, Pass, const char* x, size_t start, size_t n, char* y) noexcept nogil
     uint32_t (*largest_magnitude)(const char* x, int x_size, size_t n) noexcept nogil
     void (*choose_scales)(const Sweep*, size_t n, uint8_t* mx_codes) noexcept nogil
     void (*finish_scales)(const Sweep*, size_t n, const uint8_t* mx_codes) noexcept nogil

@@ -1,5 +1,6 @@
 """The same cast in each peer, from an array that is already the peer's own."""
 
+import ctypes
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -11,6 +12,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from timing import Call
+
+import dtypes as dt
 
 jax.config.update("jax_enable_x64", True)
 
@@ -28,7 +31,7 @@ def numpy_type(name: str) -> np.dtype[Any]:
 
 
 def to_torch(x: NDArray[Any]) -> torch.Tensor:
-    return torch.from_numpy(x.view(f"i{x.itemsize}")).view(getattr(torch, x.dtype.name))
+    return dt.as_torch(x, copy=False)
 
 
 def ml_dtypes_cast(x: NDArray[Any], to: str) -> Call:
@@ -61,13 +64,20 @@ PEERS: dict[str, Callable[[NDArray[Any], str], Call]] = {
 }
 
 
+def values_of(result: Any, to: str) -> NDArray[Any]:
+    """A peer's result as a NumPy array."""
+    if isinstance(result, numkong.Tensor):
+        memory = (ctypes.c_char * result.nbytes).from_address(result.data_ptr)
+        return np.frombuffer(memory, numpy_type(to)).reshape(result.shape).copy()
+    return dt.as_numpy(result)
+
+
 def peer_casts(x: NDArray[Any], to: str) -> dict[str, Call]:
     """A call for each peer that has this cast."""
     calls = {}
     for name, prepare in PEERS.items():
-        # XLA aborts the process on FP6.
-        if name == "JAX" and "float6" in x.dtype.name + to:
-            continue
+        if name == "JAX" and not (x.flags.c_contiguous and x.dtype.isnative and x.flags.aligned):
+            continue  # it would be timed on a tidy copy
         try:
             call = prepare(x, to)
             call()

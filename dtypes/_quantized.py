@@ -10,7 +10,7 @@ from typing import Any, NoReturn, SupportsIndex
 import numpy as np
 
 import dtypes as dt
-from dtypes._fast.scaled import Layout, checked_views, layout_of, view_of
+from dtypes._fast.scaled import Layout, checked_views, from_parts, layout_of, view_of
 from dtypes._schemes import scheme_named
 
 
@@ -56,7 +56,7 @@ class Quantized:
             scales = dt.decode(scales, wanted, wanted)
         elif scale_type is None:
             wanted = given
-        q = from_parts(layout_of(row, _sizes(shape), axis, "floor", wanted), codes, scales, global_scale)
+        q = from_parts(cls, layout_of(row, _sizes(shape), axis, "floor", wanted), codes, scales, global_scale)
         checked_views(q)
         return q
 
@@ -138,13 +138,3 @@ def _sizes(shape: Any) -> tuple[int, ...]:
     if min(sizes, default=0) < 0 or math.prod(filter(None, sizes)) > sys.maxsize:
         raise ValueError(f"No array has the shape {sizes}. Pass the shape of the values.")
     return sizes
-
-
-def from_parts(layout: Layout, codes: Any, scales: Any, global_scale: Any) -> Quantized:
-    """Without the constructor's checks."""
-    q = object.__new__(Quantized)
-    object.__setattr__(q, "_layout", layout)
-    object.__setattr__(q, "codes", codes)
-    object.__setattr__(q, "scales", scales)
-    object.__setattr__(q, "global_scale", global_scale)
-    return q

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, SupportsFloat, SupportsIndex
 
 from dtypes._conversion import Rounding
 from dtypes._fast import scaled
-from dtypes._quantized import Quantized, from_parts
+from dtypes._quantized import Quantized
 from dtypes._schemes import ScaleRule, scheme_named
 
 
@@ -32,9 +32,8 @@ def quantize(
         amax: the largest magnitude to scale `nvfp4` or `fp8_tensor` for, in place of x's own.
         scale_type: a float type to round `fp8_*` scales to before they are used.
     """
-    return from_parts(
-        *scaled.quantize(x, scheme_named(scheme), axis, scale_rule, amax, scale_type, rounding, seed, offset)
-    )
+    row = scheme_named(scheme)
+    return scaled.quantize(Quantized, x, row, axis, scale_rule, amax, scale_type, rounding, seed, offset)
 
 
 def dequantize(q: Quantized, to: object = "float32", *, out: Any = None) -> Any:

@@ -30,8 +30,8 @@ cdef inline bint round_lanes(
             source += VECTOR_BYTES
 
         if reading == HALVES:
-            if lanes_t is Lanes16 and target != Target.top_bits:
-                at.whole = at.whole & all[Lanes16](0x7FFF)
+            if target != Target.top_bits:
+                at.whole = at.whole & repeat_like(bits, 0x7FFF)
         elif reading != INTEGERS:
             at = locate(bits, rule, action == ROUND_RANDOMLY)
         elif lanes_t is Lanes64:
@@ -127,6 +127,30 @@ cdef void decode_floats(const Stage* stage, const char* source, char* result, si
         decode_lanes(stage, source, result, n, all[Lanes32](0), 2)
     else:
         decode_lanes(stage, source, result, n, all[Lanes32](0), 4)
+
+
+cdef inline bint lanes_to_integers(
+    const Stage* stage, const char* source, char* result, size_t n, lanes_t largest, int result_size
+) noexcept nogil:
+    cdef size_t size = 4 if lanes_t is Lanes32 else 8, step = VECTOR_BYTES // size, i
+    cdef int64_t lowest = stage.lowest
+    cdef uint64_t highest = stage.highest
+    cdef bint truncates = stage.truncates
+    cdef lanes_t bits, mask = repeat_like(largest, stage.code_mask)
+    if lanes_t is not Lanes16:
+        for i in range(n // step):
+            bits = load_items(bits, source + i * VECTOR_BYTES, size)
+            store_items(result + i * step * result_size, to_integers(bits, truncates, lowest, highest) & mask, result_size)
+            largest = greater(largest, bits << 1)
+    return stage.rejects and any_above(largest, 0xFF000000ULL if size == 4 else 0xFFEULL << 52)
+
+
+cdef bint floats_to_integers(const Stage* stage, const char* source, char* result, size_t n) noexcept nogil:
+    if stage.source_size == 8:
+        return lanes_to_integers(stage, source, result, n, all[Lanes64](0), stage.result_size)
+    if stage.result_size == 1:
+        return lanes_to_integers(stage, source, result, n, all[Lanes32](0), 1)
+    return lanes_to_integers(stage, source, result, n, all[Lanes32](0), stage.result_size)
 
 
 cdef void replace_nan(double replacement, const double* source, double* result, size_t n) noexcept nogil:

@@ -42,8 +42,10 @@ cdef inline void unpack_serially(const uint8_t* packed, code_t* codes, size_t n,
 
 
 cdef inline size_t safe_groups(size_t n, int bits) noexcept nogil:
-    """How many groups can be moved as 8-byte words without passing the stream's end."""
-    return 0 if n * bits < 64 else min(<size_t>GROUPS, (n * bits // 8 - 8) // bits + 1)
+    """How many groups can be moved, eight at a time, without passing the stream's end."""
+    if HAS_LOOKUP:
+        return min(<size_t>GROUPS, n // 64 * 8)
+    return 0 if n * bits < 64 else min(<size_t>GROUPS, (n * bits // 8 - 8) // bits + 1) // 8 * 8
 
 
 cdef void pack(const char* codes, uint8_t* packed, size_t n, int bits) noexcept nogil:
@@ -67,8 +69,8 @@ cdef void pack(const char* codes, uint8_t* packed, size_t n, int bits) noexcept 
     while groups := safe_groups(n, bits):
         for i in range(groups):
             words[i] = squeeze(squeeze(squeeze(load[uint64_t](codes + 8 * i), 8, bits), 16, 2 * bits), 32, 4 * bits)
-        for i in range(groups):
-            store(packed + i * bits, words[i])
+        for i in range(0, groups, 8):
+            store_low_bytes(packed + i * bits, words + i, bits)
         codes, packed, n = codes + 8 * groups, packed + bits * groups, n - 8 * groups
     pack_serially(<const uint8_t*>codes, packed, n, bits)
 
@@ -92,8 +94,8 @@ cdef void unpack(const uint8_t* packed, char* codes, size_t n, int bits) noexcep
             store(codes + 2 * i, <uint16_t>((pair | pair << 4) & 0x0F0F))
         codes, packed, n = codes + n - n % 2, packed + n // 2, n % 2
     while groups := safe_groups(n, bits):
-        for i in range(groups):
-            words[i] = load[uint64_t](packed + i * bits)
+        for i in range(0, groups, 8):
+            load_low_bytes(words + i, packed + i * bits, bits)
         for i in range(groups):
             store(codes + 8 * i, spread(spread(spread(words[i], 32, 4 * bits), 16, 2 * bits), 8, bits))
         codes, packed, n = codes + 8 * groups, packed + bits * groups, n - 8 * groups

@@ -18,6 +18,8 @@ struct ScaleRule {
 
   // The others: a scale is kept within these, so that it is finite and not zero once rounded.
   float least, most;
+
+  bool never_infinite;  // neither an element nor a scale can be Inf
 };
 
 constexpr uint32_t FLOAT_INFINITY = 0x7f800000;
@@ -49,13 +51,15 @@ DTYPES_INLINE float unrounded_scale(float amax, float global, const ScaleRule& r
 // It is a true division there: a rounded reciprocal would move values across ties.
 template <class F> DTYPES_INLINE F to_element(F x, F factor, const ScaleRule& r) {
   if (r.kind != ScaleKind::mx) return x / factor;
-  return r.integer_elements ? greater(F(F{} - 127), F(x * factor * 64)) : x * factor;
+  if (!r.integer_elements) return x * factor;
+  return factor == factor ? greater(F(x * factor * 64), F(F{} - 127)) : F{};
 }
 
 // `scale` includes `global`. A product of finite numbers stays within `limit`.
 template <class F> DTYPES_INLINE F from_element(F element, F scale, float limit, const ScaleRule& r) {
   const F value = (r.integer_elements ? element * (1.f / 64) : element) * scale;
   const F clamped = lesser(F(F{} + limit), greater(F(F{} - limit), value));
+  if (r.never_infinite) return clamped;
   return (element - element) + (scale - scale) == 0 ? clamped : value;
 }
 
