@@ -17,11 +17,13 @@ ROOT = Path(__file__).parents[1]
 ON_HOST = ROOT / "tests/cuda_on_host"
 SOURCES = sorted(ROOT.glob("cuda/*.cu"))
 FLAGS = ["-std=c++17", f"-I{ROOT}/_fast", f"-I{ROOT}/_fast/include", f"-I{ROOT}/cuda"]
+# nvcc crashes under the sanitizer that `make sanitize` preloads.
+TOOLS = os.environ | {"LD_PRELOAD": ""}
 needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="no nvcc")
 
 
 def run(*command, folder=None):
-    result = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=600)
+    result = subprocess.run(command, cwd=folder, env=TOOLS, capture_output=True, text=True, timeout=600)
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout + result.stderr
 
@@ -109,7 +111,7 @@ def test_without_kernels_the_error_says_how_to_build_them():
 def test_build_setting(setting, has_nvcc, error, tmp_path):
     """Each of these leaves the backend out, or stops the build."""
     command = ["cmake", ROOT, "-GNinja", f"-DPython_EXECUTABLE={sys.executable}", f"-DDTYPES_CUDA={setting}"]
-    environment = os.environ | ({} if has_nvcc else {"CUDACXX": str(tmp_path / "nvcc")})
+    environment = TOOLS | ({} if has_nvcc else {"CUDACXX": str(tmp_path / "nvcc")})
     environment["PATH"] = os.pathsep.join((sysconfig.get_path("scripts"), environment["PATH"]))
     result = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     if error:
