@@ -37,12 +37,16 @@ cdef inline size_t chunk_start(const Job* job, size_t task) noexcept nogil:
 
 cdef bint convert_chunk(const void* erased, size_t task, char* scratch) noexcept nogil:
     cdef const Job* job = <const Job*>erased
-    cdef size_t start = chunk_start(job, task), count = chunk_start(job, task + 1) - start
-    cdef char* results = place_for(&job.out, start, scratch + job.out_buffer)
-    if run_plan(&job.plan, read_items(&job.x, start, count, scratch), results, count, start, job.streams):
-        return True
-    if job.writes:
-        write_items(&job.out, start, count, results)
+    cdef size_t start = chunk_start(job, task), end = chunk_start(job, task + 1), count
+    cdef size_t row = 0 if job.x.rows.bits or job.out.rows.bits else job.x.walk.direct_row
+    cdef char* results
+    while count := min(end - start, row - start % row) if row else end - start:
+        results = place_for(&job.out, start, scratch + job.out_buffer)
+        if run_plan(&job.plan, read_items(&job.x, start, count, scratch), results, count, start, job.streams):
+            return True
+        if job.writes:
+            write_items(&job.out, start, count, results)
+        start += count
     return False
 
 
@@ -102,7 +106,8 @@ cdef bint convert(const Conversion* call, View x, View out) except -1:
         restore_float_mode(float_mode)
         return rejected
     # The kernel zeroes a new array's pages through the cache, so those gain nothing by streaming.
-    job.streams = is_direct(&job.out) and not out.is_new and out.data != x.data and traffic(&job) >= STREAM_FROM
+    job.streams = job.x.walk.direct and is_direct(&job.out) and not out.is_new and out.data != x.data
+    job.streams &= traffic(&job) >= STREAM_FROM
     return run_job(&job) >= 0
 
 

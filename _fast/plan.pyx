@@ -78,7 +78,7 @@ cdef void start_plan(Plan* plan, const Loops* loops, int source_size) noexcept n
 cdef Stage* add(Plan* plan, Action action, int result_size, bint source_signed=False) noexcept nogil:
     cdef Stage* stage = &plan.stages[plan.count]
     stage.action, stage.source_size, stage.result_size = action, plan.result_size, result_size
-    stage.source_signed, stage.rejects = source_signed, False
+    stage.source_signed, stage.rejects, stage.reading = source_signed, False, PLAIN
     plan.count += 1
     plan.result_size = result_size
     return stage
@@ -169,7 +169,13 @@ cdef Stage* add_rounding(
     if narrow and (is_carrier(source, HALF) or is_carrier(source, BRAIN)) and fits_half_lanes(carrier, target, 0):
         return add_rule(plan, action, PLAIN, carrier, target, options)
 
-    carrier = add_widening(plan, source, options.nan == NAN_TO_VALUE or not can_carry(SINGLE, target[0], 0))
+    cdef bint to_double = options.nan == NAN_TO_VALUE or not can_carry(SINGLE, target[0], 0)
+    if narrow and source.kind != Kind.floating and source.bits >= 32 and target.mantissa_bits <= 14 and not to_double:
+        # Folding leaves 17 bits or more.
+        add(plan, INTEGER_TO_FLOAT, source.itemsize, source.is_signed).reading = FOLDED
+        carrier = SINGLE if source.itemsize == 4 else DOUBLE
+    else:
+        carrier = add_widening(plan, source, to_double)
     if options.nan == NAN_TO_VALUE:
         add(plan, REPLACE_NAN, 8).replacement = options.nan_value
     cdef Carrier half = Carrier(carrier.exponent_bits, carrier.mantissa_bits - 4 * size_of(carrier))
@@ -191,8 +197,8 @@ cdef bint add_hardware_conversion(Plan* plan, const Format* source, const Format
         elif size_of(add_widening(plan, source, target.bits == 64)) != target.itemsize:
             add(plan, RESIZE_FLOAT, 4)
         return True
-    if is_carrier(target, HALF) and plan.loops.has_float16 and source.bits <= 32:
-        # An int32 that float32 would round is far beyond float16's range.
+    if is_carrier(target, HALF) and plan.loops.has_float16 and not is_carrier(source, DOUBLE):
+        # An integer that float32 would round is far beyond float16's range.
         if source.kind != Kind.floating:
             add(plan, INTEGER_TO_FLOAT, 4, source.is_signed)
         elif size_of(add_widening(plan, source, False)) == 8:

@@ -7,6 +7,7 @@ ctypedef struct Walk:
     int ndim, itemsize
     bint swapped
     bint direct  # contiguous, aligned and in native byte order, so loops can use it in place
+    size_t direct_row  # the length of the rows, if they are long and each is like that, else 0
     Py_ssize_t[MAX_DIMS] shape, strides
 
 

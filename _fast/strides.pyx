@@ -20,6 +20,7 @@ ctypedef struct Axis:
     Py_ssize_t size, source_stride, result_stride
 
 cdef enum:
+    LONG_ROW = 512  # elements, from which reading a row in place beats gathering several
     STRIP = 8  # columns copied together in a transpose: fewer than the ways of a cache set
 
 
@@ -51,10 +52,12 @@ cdef void make_walk(Walk* walk, View view, const int* order) noexcept:
     if last < 0:
         last, walk.shape[0], walk.strides[0] = 0, 1, walk.itemsize
     walk.ndim = last + 1
-    walk.direct = (
-        last == 0 and walk.strides[0] == walk.itemsize
-        and not walk.swapped and not <uintptr_t>walk.data & (walk.itemsize - 1)
-    )
+    cdef uintptr_t offsets = <uintptr_t>walk.data
+    for axis in range(last):
+        offsets |= walk.strides[axis]
+    cdef bint is_plain = walk.strides[last] == walk.itemsize and not (walk.swapped or offsets & (walk.itemsize - 1))
+    walk.direct = is_plain and last == 0
+    walk.direct_row = walk.shape[last] if is_plain and last > 0 and walk.shape[last] >= LONG_ROW else 0
 
 
 cdef size_t transposed_run(const Walk* walk) noexcept nogil:
@@ -186,6 +189,13 @@ cdef const char* gather(const Walk* walk, size_t start, size_t count, char* buff
     """Where the range can be read: in the array itself if possible, else in `buffer`."""
     if walk.direct:
         return walk.data + start * walk.itemsize
+    cdef const char* first = walk.data
+    cdef size_t axis, index = start
+    if walk.direct_row and start % walk.direct_row + count <= walk.direct_row:
+        for axis in reversed(range(walk.ndim)):
+            first += <Py_ssize_t>(index % walk.shape[axis]) * walk.strides[axis]
+            index //= walk.shape[axis]
+        return first
     copy_range(walk, 0, walk.data, start, count, buffer, True)
     if walk.swapped:
         swap_bytes(buffer, count, walk.itemsize)

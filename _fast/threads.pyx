@@ -27,6 +27,7 @@ cdef extern from "<pthread.h>" nogil:
 
 cdef enum:
     TRAFFIC_PER_THREAD = 1 << 19  # bytes read and written; with less, a helper arrives too late to help
+    TRAFFIC_WORTH_A_START = 12 << 20  # below it, only a run of calls repays starting a helper
     TRAFFIC_UNDER_GIL = 1 << 16
     SCRATCH_BUDGET = 8 << 20  # over all threads
     STACK_IN_USE = 96 << 10
@@ -43,6 +44,7 @@ cdef cppclass Work:
     atomic[size_t] next_task, first_rejected
 
 cdef int thread_limit
+cdef int64_t last_finish = 0  # of a job that could have used helpers
 cdef atomic[int] pool_in_use, helpers, visitors
 cdef atomic[uintptr_t] open_work
 
@@ -145,7 +147,7 @@ cdef int share_tasks(Work* work) except -1 nogil:
     return 0
 
 
-cdef int threads_for(size_t traffic, size_t scratch_size) noexcept:
+cdef inline int threads_for(size_t traffic, size_t scratch_size) noexcept:
     cdef size_t affordable = min(traffic // TRAFFIC_PER_THREAD, SCRATCH_BUDGET // (scratch_size + STACK_IN_USE))
     return max(<size_t>1, min(affordable, <size_t>thread_limit))
 
@@ -155,10 +157,14 @@ cdef Py_ssize_t run_tasks(Task task, const void* job, size_t count, size_t traff
 
     `traffic` is the bytes that the job reads and writes. Each thread gets its own aligned scratch.
     """
+    global last_finish
     cdef Work work
     work.task, work.job, work.count = task, job, count
     work.scratch_size = (scratch_size + 63) // 64 * 64
     work.threads = min(<size_t>threads_for(traffic, scratch_size), max(count, <size_t>1))
+    cdef bint could_share = work.threads > 1
+    if could_share and traffic < TRAFFIC_WORTH_A_START and now_ns() - last_finish > LINGER_NS:
+        work.threads = 1
     work.seats_taken.store(1)
     work.next_task.store(0)
     work.first_rejected.store(count)
@@ -178,6 +184,8 @@ cdef Py_ssize_t run_tasks(Task task, const void* job, size_t count, size_t traff
                     take_tasks(&work, 0)
     finally:
         free(memory)
+        if could_share:
+            last_finish = now_ns()
     return <Py_ssize_t>work.first_rejected.load() if work.first_rejected.load() < count else -1
 
 

@@ -36,15 +36,20 @@ cdef bint run_tile(
 cdef bint run_padded(const Plan* plan, const char* source, char* result, size_t n, uint64_t index) noexcept nogil:
     """Fewer than STEP elements. No stage rejects the zeros that fill them up."""
     cdef uint64_t[STEP] padded, converted
-    if n == 0:
-        return False
     memset(padded, 0, STEP * plan.source_size)
     memcpy(padded, source, n * plan.source_size)
-    cdef bint rejected = run_tile(
-        plan.stages, plan.stages + plan.count, plan, <char*>padded, <char*>converted, STEP, index
-    )
+    cdef bint rejected = run_at(plan, <char*>padded, <char*>converted, 0, STEP, index)
     memcpy(result, converted, n * plan.result_size)
     return rejected
+
+
+cdef inline bint run_at(
+    const Plan* plan, const char* source, char* result, size_t start, size_t n, uint64_t index
+) noexcept nogil:
+    return run_tile(
+        plan.stages, plan.stages + plan.count, plan,
+        source + start * plan.source_size, result + start * plan.result_size, n, index + start,
+    )
 
 
 cdef bint run_plan(
@@ -53,26 +58,39 @@ cdef bint run_plan(
     """Converts n elements, the first of which has C-order `index`. Returns whether any was rejected."""
     cdef char[TILE_BYTES + LINE] memory
     cdef char* buffer = memory + to_next_line(memory)
-    cdef size_t source_size = plan.source_size, result_size = plan.result_size, count
+    cdef size_t source_size = plan.source_size, result_size = plan.result_size, done = 0, count
+    cdef bint rejected = False
     if plan.count == 0:
         memmove(result, source, n * result_size)
         return False
+    if n < STEP:
+        return run_padded(plan, source, result, n, index)
 
-    # A store that straddles two cache lines costs double, and a streaming one must not.
-    cdef size_t done = to_next_line(result) // result_size if n > TILE or streams else 0
-    done = min(done, n)
-    cdef bint rejected = run_padded(plan, source, result, done, index)
+    # An access that straddles two cache lines costs double, so the wider side is aligned. A streaming
+    # store must be. The ends overlap the middle, unless that would round an element twice.
+    cdef bint overlaps = source != result
+    if overlaps and (streams or (n > TILE and result_size >= source_size)):
+        done = to_next_line(result) // result_size
+    elif overlaps and n > TILE:
+        done = to_next_line(source) // source_size
+    if done:
+        rejected = run_at(plan, source, result, 0, STEP, index)
+
     cdef size_t most = n if plan.count == 1 and not (plan.is_random or streams) else TILE
     while count := min(most, n - done) // STEP * STEP:
-        rejected |= run_tile(
-            plan.stages, plan.stages + plan.count, plan,
-            source + done * source_size, buffer if streams else result + done * result_size, count, index + done,
-        )
         if streams:
+            rejected |= run_at(plan, source + done * source_size, buffer, 0, count, index + done)
             plan.loops.stream(buffer, result + done * result_size, count * result_size)
+        else:
+            rejected |= run_at(plan, source, result, done, count, index)
         done += count
     if streams:
         plan.loops.finish_streaming()
+
+    if done == n:
+        return rejected
+    if overlaps:
+        return rejected | run_at(plan, source, result, n - STEP, STEP, index)
     return rejected | run_padded(
         plan, source + done * source_size, result + done * result_size, n - done, index + done
     )

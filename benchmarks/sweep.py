@@ -61,7 +61,7 @@ def measure(group: str, case: Case) -> Result:
         **(peers or {"copy": case.x.copy}),
         **({"usual": case.usual} if case.usual else {}),
     }
-    times = best_times(calls, rounds=1 if case.x.size > 10**7 else 4, batch_seconds=0.001)
+    times = best_times(calls, rounds=2 if case.x.size > 10**7 else 3, batch_seconds=0.001)
     ours, usual = times.pop("ours"), times.pop("usual", None)
     peer = min(times, key=times.__getitem__)
     is_narrow = "ml_dtypes" in times and any(

@@ -1,5 +1,6 @@
 """Timing and reporting, shared by the benchmarks."""
 
+import time
 import timeit
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -15,17 +16,19 @@ def best_times(
     calls: Mapping[str, Call], *, rounds: int = 5, batch_seconds: float = 0.002
 ) -> dict[str, float]:
     """The least seconds that each call took. The calls take turns, so that they share any disturbance."""
-    best, batches = {}, {}
-    for name, call in calls.items():
-        call()
-        best[name] = timeit.timeit(call, number=1)
-        batches[name] = max(1, int(batch_seconds / best[name]))
+    best: dict[str, float] = {}
     for _ in range(rounds):
         for name, call in calls.items():
             # A long call that is far behind the best peer needs no better figure.
-            if best[name] < max(10 * batch_seconds, 2 * sorted(best.values())[:2][-1]):
-                seconds = min(timeit.repeat(call, number=batches[name], repeat=2)) / batches[name]
-                best[name] = min(best[name], seconds)
+            if name in best and best[name] > max(20 * batch_seconds, 3 * sorted(best.values())[:2][-1]):
+                continue
+            # torch's threads spin for some milliseconds after its calls, and would hold the next one's cores.
+            if dt.get_num_threads() > 1:
+                time.sleep(0.01)
+            first = timeit.timeit(call, number=1)
+            batch = max(1, int(batch_seconds / best.get(name, first)))
+            times = timeit.repeat(call, number=batch, repeat=1 if first > 20 * batch_seconds else 3)
+            best[name] = min(best.get(name, first), first, min(times) / batch)
     return best
 
 

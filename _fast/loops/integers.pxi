@@ -28,6 +28,12 @@ cdef bint clamp(const Stage* stage, const integer_t* source, code_t* result, siz
     return stage.rejects and changed != 0
 
 
+cdef inline integer_t fold_integer(integer_t value, int precision, int dropped) noexcept nogil:
+    """Rounds a value too long for `precision` to odd, which works on two's complement as it is."""
+    cdef integer_t low = <integer_t>low_bits(dropped), top = value >> precision % (8 * sizeof(integer_t))
+    return value if (top == 0) | ((top == <integer_t>-1) & (value < 0)) else (value | (value & low) + low) & ~low
+
+
 cdef bint convert_integers(const Stage* stage, const integer_t* source, char* result, size_t n) noexcept nogil:
     cdef integer_t lowest = <integer_t>stage.lowest, highest = <integer_t>stage.highest
     cdef integer_t mask = <integer_t>stage.code_mask
@@ -39,6 +45,12 @@ cdef bint convert_integers(const Stage* stage, const integer_t* source, char* re
     elif stage.action == CHECK_RANGE:
         for i in range(n):
             result[i] = (source[i] >= lowest) & (source[i] <= highest)
+    elif stage.action == INTEGER_TO_FLOAT and stage.reading == FOLDED:
+        for i in range(n):
+            if sizeof(integer_t) == 4:
+                (<float*>result)[i] = <float>fold_integer(source[i], 24, 8)
+            elif sizeof(integer_t) == 8:
+                (<double*>result)[i] = <double>fold_integer(source[i], 53, 11)
     elif stage.action == INTEGER_TO_FLOAT and stage.result_size == 4:
         for i in range(n):
             (<float*>result)[i] = <float>source[i]
