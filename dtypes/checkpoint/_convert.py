@@ -196,9 +196,8 @@ def _plan_quantization(
             amax = functools.partial(group_amax, fused_group(weight.name))
             recipe = Quantize(weight, storage, model_type or own_type, rule, rounder, amax)
         plan.append((recipe, reasons[weight.name]))
-    converted, skipped = (
-        [name for name in matrices if bool(reasons[name]) is side] for side in (False, True)
-    )
+    converted = [name for name in matrices if not reasons[name]]
+    skipped = [name for name in matrices if reasons[name]]
     config[QUANTIZATION] = build_config(storage, ignore_list(converted, skipped))
     return plan
 

@@ -21,17 +21,10 @@ _ROUTER = re.compile(r"\w*router|gate|\w*expert_gate|gating")
 _HEAD = re.compile(r"(\w+_)?head|classifier|score|pooler|cls|predictions|pred_layer|proj_out|embed_out")
 # Modules that a model has, but a checkpoint may lack: they are tied to the embeddings, or made for a task.
 _UNSTORED_HEADS = (
-    *(
-        "lm_head",
-        "decoder",
-        "proj_out",
-        "output_projection",
-        "vocab_projector",
-        "embed_out",
-        "generator_lm_head",
-    ),
-    *("lm_loss", "pred_layer.proj", "lm_head.out_proj", "pooler.dense", "classifier", "score", "qa_outputs"),
-)
+    "lm_head", "decoder", "proj_out", "output_projection", "vocab_projector", "embed_out",
+    "generator_lm_head", "lm_loss", "pred_layer.proj", "lm_head.out_proj", "pooler.dense", "classifier",
+    "score", "qa_outputs",
+)  # fmt: skip
 _UNSTORED = (*_UNSTORED_HEADS, "router")  # what some loaders call a stored `gate`
 # GPT-2's names for its Conv1D modules. Only these models are known to have reused them for linear layers.
 _CONV1D = ("c_attn", "c_fc", "c_proj", "q_attn")

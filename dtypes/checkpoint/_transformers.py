@@ -15,29 +15,20 @@ _EXPERT_SCHEMES = ("fp8_tensor", "fp8_channel", "mxfp6_e2m3", "mxfp4")
 
 # Their linear modules are not the stored matrices one for one, so `ignore` cannot tell which are quantised.
 RESTRUCTURED = (
-    *("axk2", "cohere_asr", "cohere_asr_v2", "cosmos3_edge", "cosmos3_omni", "deepseek_v4", "ergo"),
-    *(
-        "ernie4_5_vl_moe",
-        "gte",
-        "hrm_text",
-        "hy_v4",
-        "hy_v4_vl",
-        "hyperclovax_vision_v2",
-        "ibert",
-        "inkling2",
-    ),
-    *("inkling2_loop", "inkling2_loop_text", "inkling2_text", "inkling_mm_model", "jina_embeddings_v3"),
-    *("kimi_k25", "lara_mini", "lfm3_vl", "llava_onevision1_5", "minimax_m3_vl", "mistral_large4", "molmo2"),
-    *("molmo3", "nemo_speechlm", "nemotron_h_omni", "neomme", "nomic_bert", "ovis2_5", "param2moe"),
-    *("qianfan_ocr", "sarvam_moe", "step3p7", "unlimited_ocr", "zamba", "zamba2"),
-)
+    "axk2", "cohere_asr", "cohere_asr_v2", "cosmos3_edge", "cosmos3_omni", "deepseek_v4", "ergo",
+    "ernie4_5_vl_moe", "gte", "hrm_text", "hy_v4", "hy_v4_vl", "hyperclovax_vision_v2", "ibert", "inkling2",
+    "inkling2_loop", "inkling2_loop_text", "inkling2_text", "inkling_mm_model", "jina_embeddings_v3",
+    "kimi_k25", "lara_mini", "lfm3_vl", "llava_onevision1_5", "minimax_m3_vl", "mistral_large4", "molmo2",
+    "molmo3", "nemo_speechlm", "nemotron_h_omni", "neomme", "nomic_bert", "ovis2_5", "param2moe",
+    "qianfan_ocr", "sarvam_moe", "step3p7", "unlimited_ocr", "zamba", "zamba2",
+)  # fmt: skip
 # Their linear modules get other names, so `ignore` misses one that is left alone.
 RENAMED = (
-    *("bailing_hybrid", "beit", "deit", "dinov2", "dinov2_with_registers", "dory", "exaone", "glm5_next"),
-    *("hy_v3", "ijepa", "kimi_linear", "laguna", "lfm3", "minicpm5_moe", "paddleocr_vl", "pi0", "pi05"),
-    *("qwen2_5_omni_thinker", "qwen3_omni_moe_thinker", "segformer", "swin", "t5gemma2"),
-    *("vision-encoder-decoder", "vit", "vit_msn"),
-)
+    "bailing_hybrid", "beit", "deit", "dinov2", "dinov2_with_registers", "dory", "exaone", "glm5_next",
+    "hy_v3", "ijepa", "kimi_linear", "laguna", "lfm3", "minicpm5_moe", "paddleocr_vl", "pi0", "pi05",
+    "qwen2_5_omni_thinker", "qwen3_omni_moe_thinker", "segformer", "swin", "t5gemma2",
+    "vision-encoder-decoder", "vit", "vit_msn",
+)  # fmt: skip
 
 
 def check_loadable(config: dict[str, Any], storage: Storage, converted: set[str], linear: set[str]) -> None:
