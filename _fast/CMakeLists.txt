@@ -26,8 +26,8 @@ function(add_cython_module name source)
   install(TARGETS ${name} DESTINATION dtypes/_fast)
 endfunction()
 
-foreach(name format lookup isa plan tiles threads strides arrays keywords backend cpu convert
-             dlpack torch_arrays tables repeats casts values quantizing dequantizing comparing scaled)
+foreach(name format lookup isa plan tiles threads strides views overlap library keywords backend cpu convert
+             dlpack numpy_arrays torch_arrays tables repeats casts values quantizing dequantizing comparing scaled)
   add_cython_module(${name} ${name}.pyx)
 endforeach()
 

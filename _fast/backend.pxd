@@ -1,12 +1,12 @@
 from libc.stdint cimport uint32_t, uint64_t
 
-from dtypes._fast.arrays cimport View
 from dtypes._fast.format cimport Format
 from dtypes._fast.plan cimport Options, Plan
 from dtypes._fast.rows cimport Rows
 from dtypes._fast.rule cimport Rounding
 from dtypes._fast.scaling cimport Blocks, Errors, ScaleRule
 from dtypes._fast.stages cimport Loops
+from dtypes._fast.views cimport View
 
 
 cdef enum Operation:

@@ -1,5 +1,5 @@
-from dtypes._fast.arrays cimport View
 from dtypes._fast.backend cimport Conversion
+from dtypes._fast.views cimport View
 
 
 cdef bint convert(const Conversion*, View x, View out) except -1

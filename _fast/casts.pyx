@@ -2,7 +2,6 @@
 
 from libc.stdint cimport uint64_t
 
-from dtypes._fast.arrays cimport MAX_DIMS
 from dtypes._fast.backend cimport make_plan
 from dtypes._fast.isa cimport loops
 from dtypes._fast.items cimport Items, buffer_size, is_direct, place_for, read_items, write_items
@@ -13,6 +12,7 @@ from dtypes._fast.strides cimport make_walk, memory_order, transposed_run
 from dtypes._fast.tables cimport use_tables
 from dtypes._fast.threads cimport run_tasks
 from dtypes._fast.tiles cimport run_plan
+from dtypes._fast.views cimport MAX_DIMS
 
 cdef enum:
     SMALL = 1 << 14  # elements, up to which a direct call skips the task machinery

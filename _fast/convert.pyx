@@ -1,19 +1,22 @@
 """One conversion, from its arguments to its result: checks, types, shapes and errors."""
 
-from dtypes._fast.arrays cimport Library, View, check_overlap, is_same_memory, library_of
 from dtypes._fast.backend cimport *
 from dtypes._fast.format cimport Kind, NativeType
 from dtypes._fast.keywords cimport convertible, element_name, flag_of, key_of, rounding_of, unsigned_of
+from dtypes._fast.library cimport Library, library_of
 from dtypes._fast.lookup cimport dtype
+from dtypes._fast.overlap cimport check_overlap, is_same_memory
 from dtypes._fast.plan cimport NAN_TO_CODE, NAN_TO_VALUE, Options, default_options, holds_all
 from dtypes._fast.processor cimport enter_default_float_mode, restore_float_mode
 from dtypes._fast.repeats cimport Key, make_key, remember, repeat
 from dtypes._fast.rows cimport Rows, packed_rows, packed_size
 from dtypes._fast.rule cimport Rounding, Saturation
+from dtypes._fast.views cimport View
 
 import numpy as np
 
-from dtypes._fast.arrays import NUMPY, addresses
+from dtypes._fast.numpy_arrays import NUMPY
+from dtypes._fast.views import addresses
 from dtypes._python_values import as_codes, as_values, rounded_to_odd, single_number
 from dtypes._types import TYPES
 
@@ -119,7 +122,7 @@ cdef str device_name(View view):
     return f"cuda:{view.device}" if view.on_cuda else "cpu"
 
 
-cdef View checked_out(out, Library library, View x, NativeType type, tuple shape):
+cdef View checked_out(out, Library library, View x, str name, NativeType type, tuple shape):
     check_library(library, out)
     cdef View view = library.view_out(out)
     if view.type is not type or view.sizes() != shape or device_name(view) != device_name(x):
@@ -127,7 +130,7 @@ cdef View checked_out(out, Library library, View x, NativeType type, tuple shape
     if not view.writable:
         raise ValueError("out is read-only. Pass a writable array, or leave out out.")
     if view.count():
-        check_overlap(x, view)
+        check_overlap(x, view, name)
     return view
 
 
@@ -244,7 +247,7 @@ def convert(
         out_view = library.view(out)
         out_view.is_new = True
     else:
-        out_view = checked_out(out, library, view, result, shape)
+        out_view = checked_out(out, library, view, "x", result, shape)
 
     cdef Backend backend = backend_of(view)
     if call.count:

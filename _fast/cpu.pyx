@@ -7,9 +7,9 @@ cimport dtypes._fast.quantizing as quantizing
 cimport dtypes._fast.values as values
 from libc.stdint cimport uint32_t
 
-from dtypes._fast.arrays cimport View
 from dtypes._fast.backend cimport Backend, Comparison, Conversion, Scaled, Scaling, set_cpu
 from dtypes._fast.scaling cimport Errors
+from dtypes._fast.views cimport View
 
 
 cdef class Cpu(Backend):

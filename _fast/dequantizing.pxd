@@ -1,10 +1,10 @@
-from dtypes._fast.arrays cimport View
 from dtypes._fast.backend cimport Scaled, Scaling
 from dtypes._fast.items cimport Items
 from dtypes._fast.plan cimport Plan
 from dtypes._fast.stages cimport TILE, Sweep
 from dtypes._fast.units cimport TABLE, Units
 from dtypes._fast.values cimport Values
+from dtypes._fast.views cimport View
 
 
 ctypedef struct Decoding:

@@ -2,7 +2,7 @@
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 
-from dtypes._fast.arrays cimport View
+from dtypes._fast.views cimport View
 
 
 ctypedef struct Tensor:

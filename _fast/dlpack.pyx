@@ -4,9 +4,9 @@ cimport cython
 from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_IsValid, PyCapsule_SetName
 from libc.stdint cimport uintptr_t
 
-from dtypes._fast.arrays cimport BuiltView
 from dtypes._fast.format cimport Kind, NativeType
 from dtypes._fast.lookup cimport dtype
+from dtypes._fast.views cimport BuiltView
 
 cdef enum:
     CPU = 1

@@ -1,5 +1,5 @@
-from dtypes._fast.arrays cimport View
 from dtypes._fast.backend cimport Scaled, Scaling
+from dtypes._fast.views cimport View
 
 
 cdef bint quantize(const Scaling*, View x, Scaled q) except -1

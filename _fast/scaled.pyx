@@ -3,16 +3,18 @@
 from cpython.object cimport PyObject_GenericSetAttr
 from libc.stdint cimport uint32_t, uint64_t
 
-from dtypes._fast.arrays cimport Library, View, check_overlap, library_of
 from dtypes._fast.backend cimport Backend, Comparison, Scaled, Scaling, backend_of
 from dtypes._fast.convert cimport checked_out
 from dtypes._fast.format cimport Kind, NativeType
 from dtypes._fast.keywords cimport convertible, element_name, key_of, rounding_of, unsigned_of
+from dtypes._fast.library cimport Library, library_of
 from dtypes._fast.lookup cimport dtype
+from dtypes._fast.overlap cimport check_overlap
 from dtypes._fast.processor cimport enter_default_float_mode, restore_float_mode
 from dtypes._fast.rows cimport Rows, packed_rows
 from dtypes._fast.rule cimport Rounding
 from dtypes._fast.scaling cimport Blocks, Errors, ScaleKind, ScaleRule
+from dtypes._fast.views cimport View
 
 import math
 import operator
@@ -257,11 +259,12 @@ def dequantize(q, to, out, /):
         out = library.empty(q.codes, target, layout.shape)
         out_view = library.view(out)
     else:
-        out_view = checked_out(out, library, views.codes, target, layout.shape)
+        out_view = checked_out(out, library, views.codes, "q.codes", target, layout.shape)
     if out_view.count():
         if not is_new:
-            for part in (views.scales, views.global_scale or views.scales):
-                check_overlap(part, out_view)
+            check_overlap(views.scales, out_view, "q.scales")
+            if views.global_scale is not None:
+                check_overlap(views.global_scale, out_view, "q.global_scale")
         backend_of(out_view).dequantize(&scaling, views, out_view)
     return library.finish(out, is_new)
 

@@ -1,4 +1,4 @@
-from dtypes._fast.arrays cimport MAX_DIMS, View
+from dtypes._fast.views cimport MAX_DIMS, View
 
 
 # An array's memory, with the axes that step evenly merged.

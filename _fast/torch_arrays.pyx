@@ -2,15 +2,17 @@
 
 from libc.stdint cimport uintptr_t
 
-from dtypes._fast.arrays cimport Library, View, check_served, element_type
 from dtypes._fast.dlpack cimport Exchange, exchange_of, exchanged_view
 from dtypes._fast.format cimport NativeType
+from dtypes._fast.library cimport Library, check_served, element_type
+from dtypes._fast.views cimport View
 
 import torch
 from torch.autograd import forward_ad
 
-from dtypes._fast.arrays import need_copy, view_at
+from dtypes._fast.library import need_copy
 from dtypes._fast.lookup import translate
+from dtypes._fast.views import view_at
 
 
 cdef extern from *:

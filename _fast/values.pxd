@@ -1,9 +1,9 @@
 from libc.stdint cimport uint32_t
 
-from dtypes._fast.arrays cimport View
 from dtypes._fast.format cimport Format
 from dtypes._fast.plan cimport Plan
 from dtypes._fast.strides cimport Walk
+from dtypes._fast.views cimport View
 
 
 # An array read as floats of one size.

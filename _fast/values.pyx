@@ -2,7 +2,6 @@
 
 from libcpp.atomic cimport atomic
 
-from dtypes._fast.arrays cimport MAX_DIMS
 from dtypes._fast.format cimport NativeType
 from dtypes._fast.isa cimport loops
 from dtypes._fast.plan cimport Options, add_conversion, default_options, start_plan
@@ -12,6 +11,7 @@ from dtypes._fast.strides cimport gather, make_walk, memory_order, transposed_ru
 from dtypes._fast.tables cimport use_tables
 from dtypes._fast.threads cimport run_tasks
 from dtypes._fast.tiles cimport run_plan
+from dtypes._fast.views cimport MAX_DIMS
 
 from dtypes._types import TYPES
 

@@ -4,7 +4,6 @@ cimport cython
 from libc.stdint cimport int64_t, uint32_t, uint64_t, uintptr_t
 from libc.string cimport memcpy, memset
 
-from dtypes._fast.arrays cimport MAX_DIMS, View
 from dtypes._fast.backend cimport *
 from dtypes._fast.format cimport Format, NativeType
 from dtypes._fast.plan cimport Options, Plan, add_conversion, default_options, start_plan
@@ -14,6 +13,7 @@ from dtypes._fast.rule cimport Rounding, Saturation
 from dtypes._fast.scaling cimport Blocks, Errors, ScaleKind, ScaleRule, add_errors
 from dtypes._fast.stages cimport MAX_STAGES, Loops, Stage
 from dtypes._fast.strides cimport Walk, make_walk, memory_order
+from dtypes._fast.views cimport MAX_DIMS, View
 
 import queue
 

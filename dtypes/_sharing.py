@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dtypes._fast.arrays import NUMPY, Library, element_type, library_of
+from dtypes._fast.library import Library, element_type, library_of
+from dtypes._fast.numpy_arrays import NUMPY
 
 
 def as_numpy(x: Any, *, copy: bool | None = None) -> NDArray[Any]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, SupportsIndex
 
-from dtypes._fast.arrays import Library, library_of
+from dtypes._fast.library import Library, library_of
 from dtypes._fast.lookup import dtype
 from dtypes._types import Type
 

@@ -14,8 +14,8 @@ from calls import CALLS, E4M3, assert_same, values
 from producers import CUDA, IS_COPY, IS_PADDED, MANAGED, METAL, PINNED, READ_ONLY, Producer
 
 import dtypes as dt
-from dtypes._fast.arrays import library_of
 from dtypes._fast.cpu import Cpu
+from dtypes._fast.library import library_of
 
 every_call = pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
 

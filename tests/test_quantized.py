@@ -170,7 +170,7 @@ def test_out_may_not_overlap_a_part(part):
     out, original = np.zeros(X.shape, F32), getattr(NVFP4, part)
     inside = np.ndarray(original.shape, original.dtype, out)
     inside[...] = original
-    with pytest.raises(ValueError, match="out overlaps"):
+    with pytest.raises(ValueError, match=f"out overlaps q.{part},"):
         dt.dequantize(rebuilt(NVFP4, **{part: inside}), out=out)
     assert_same(inside, original)
 

@@ -1,6 +1,6 @@
 from typing import Any
 
-from dtypes._fast.arrays import Library
+from dtypes._fast.library import Library
 from dtypes._types import Type
 
 OPERATIONS: dict[str, int]

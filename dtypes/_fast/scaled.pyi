@@ -1,6 +1,6 @@
 from typing import Any, SupportsIndex
 
-from dtypes._fast.arrays import View
+from dtypes._fast.views import View
 from dtypes._quantized import Quantized
 from dtypes._schemes import Scheme
 from dtypes._types import Type

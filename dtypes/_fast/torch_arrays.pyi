@@ -1,4 +1,4 @@
-from dtypes._fast.arrays import Library
+from dtypes._fast.library import Library
 from dtypes._types import Type
 
 LIBRARY: Library

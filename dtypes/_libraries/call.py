@@ -4,8 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dtypes._fast.arrays import NUMPY, Library, element_type
 from dtypes._fast.convert import OPERATIONS, convert
+from dtypes._fast.library import Library, element_type
+from dtypes._fast.numpy_arrays import NUMPY
 from dtypes._types import Type
 
 

@@ -5,7 +5,9 @@ from typing import Any
 import cupy
 from numpy.typing import NDArray
 
-from dtypes._fast.arrays import NUMPY, Library, View, element_type, need_copy, view_at
+from dtypes._fast.library import Library, element_type, need_copy
+from dtypes._fast.numpy_arrays import NUMPY
+from dtypes._fast.views import View, view_at
 from dtypes._types import Type
 
 

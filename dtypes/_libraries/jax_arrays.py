@@ -11,8 +11,10 @@ from jax.sharding import NamedSharding, PartitionSpec, SingleDeviceSharding
 from jaxlib import xla_client
 from numpy.typing import NDArray
 
-from dtypes._fast.arrays import NUMPY, Library, View, check_served, element_type, need_copy, view_at
 from dtypes._fast.dlpack import exported_view, place_of
+from dtypes._fast.library import Library, check_served, element_type, need_copy
+from dtypes._fast.numpy_arrays import NUMPY
+from dtypes._fast.views import View, view_at
 from dtypes._libraries.call import Call
 from dtypes._libraries.jax_tracing import convert_traced, is_staging
 from dtypes._libraries.other_arrays import wait_for

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from dtypes._fast.arrays import Library, element_type
+from dtypes._fast.library import Library, element_type
 from dtypes._libraries.call import Call
 
 

@@ -4,8 +4,10 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from dtypes._fast.arrays import NUMPY, Library, View, addresses, check_served, library_of, need_copy
 from dtypes._fast.dlpack import exported_view, place_of
+from dtypes._fast.library import Library, check_served, library_of, need_copy
+from dtypes._fast.numpy_arrays import NUMPY
+from dtypes._fast.views import View, addresses
 from dtypes._libraries.call import Call
 from dtypes._types import Type
 

@@ -6,7 +6,7 @@ from plugin import DeviceArray, binding, runtime
 from producers import CUDA, Producer
 
 import dtypes as dt
-from dtypes._fast.arrays import view_at
+from dtypes._fast.views import view_at
 
 DENSE_AND_TAIL = 5000
 MXFP4 = dt.quantize(np.ones(DENSE_AND_TAIL), "mxfp4")

@@ -2,9 +2,9 @@
 
 from libc.stdint cimport uint32_t, uintptr_t
 
-from dtypes._fast.arrays cimport View
 from dtypes._fast.backend cimport *
 from dtypes._fast.scaling cimport Errors
+from dtypes._fast.views cimport View
 
 import numpy as np
 

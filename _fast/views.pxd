@@ -29,25 +29,3 @@ cdef class BuiltView(View):
     cdef Py_ssize_t[MAX_DIMS] own_shape, own_strides
 
     cdef int set_rank(self, Py_ssize_t ndim) except -1
-
-
-cdef class Library:
-    cdef readonly str name
-    cdef dict dtypes
-
-    cpdef find_dtype(self, NativeType type)
-    cpdef dtype_for(self, NativeType type)
-    cpdef bint has(self, NativeType type) except -1
-    cpdef View locate(self, x)
-    cpdef View view(self, x)
-    cpdef View view_out(self, out)
-    cpdef empty(self, x, NativeType type, tuple shape)
-    cpdef finish(self, result, bint is_new)
-    cpdef bint intercepts(self, x, out) except -1
-
-
-cpdef Library library_of(x)
-cpdef NativeType element_type(descriptor)
-cpdef int check_served(str kind) except -1
-cdef bint is_same_memory(View a, View b) noexcept
-cdef int check_overlap(View x, View out) except -1

@@ -1,0 +1,154 @@
+"""The interface to an array library, and the choice of an array's adapter."""
+
+from dtypes._fast.lookup cimport dtype
+
+import importlib
+import sys
+
+from dtypes._fast.lookup import translate
+
+# A package, the class of its arrays, and the module whose LIBRARY adapts them.
+ADAPTERS = [
+    ("numpy", "ndarray", "dtypes._fast.numpy_arrays"),
+    ("torch", "Tensor", "dtypes._fast.torch_arrays"),
+    ("jax", "Array", "dtypes._libraries.jax_arrays"),
+    ("dtypes._libraries.jax_arrays", "Unfinished", "dtypes._libraries.jax_arrays"),  # what its `empty` gives
+    ("cupy", "ndarray", "dtypes._libraries.cupy_arrays"),
+]
+
+
+cpdef int check_served(str kind) except -1:
+    if kind != "cpu" and kind != "cuda":
+        raise ValueError(f"Cannot convert an array on the {kind} device. Move it to the CPU or to CUDA.")
+    return 0
+
+
+cpdef NativeType element_type(descriptor):
+    """The type of an array whose `dtype` is `descriptor`."""
+    try:
+        return dtype(descriptor)
+    except (TypeError, ValueError):
+        raise TypeError(f"Cannot convert elements of type {descriptor}. Pass fixed-width numbers.") from None
+
+
+def need_copy(copy, reason):
+    if copy is False:
+        raise ValueError(f"copy=False, but {reason}. Pass copy=None to allow a copy.")
+
+
+cdef class Library:
+    """An adapter to one array library. The defaults suit a library that is like NumPy."""
+
+    def __init__(self, name):
+        self.name, self.dtypes = name, {}
+
+    cpdef find_dtype(self, NativeType type):
+        """The library's dtype object for `type`. Without one it gives None or raises `ValueError`."""
+        return translate(type, "numpy")
+
+    cpdef dtype_for(self, NativeType type):
+        """`find_dtype`, remembered. None where there is none."""
+        found = self.dtypes.get(type)
+        if found is None:
+            try:
+                found = self.dtypes[type] = self.find_dtype(type)
+            except ValueError:
+                pass
+        return found
+
+    cpdef bint has(self, NativeType type) except -1:
+        """Whether the library has arrays of this type."""
+        return self.dtype_for(type) is not None
+
+    def lacks(self, NativeType type):
+        """The error for a type that the library does not have."""
+        return TypeError(
+            f"{self.name} has no {type.name} arrays. Use encode for the codes, or round for the values."
+        )
+
+    cpdef View locate(self, x):
+        """x's own memory, on whatever device."""
+        raise NotImplementedError
+
+    def place(self, x):
+        """The kind and ordinal of x's device."""
+        return self.locate(x).place()
+
+    cpdef View view(self, x):
+        """Memory that a backend can read x's values from."""
+        cdef View view = self.locate(x)
+        if view.elsewhere is not None:
+            check_served(view.elsewhere)
+        return view
+
+    cpdef View view_out(self, out):
+        """The memory of an array that the caller passed to be written."""
+        return self.view(out)
+
+    cpdef empty(self, x, NativeType type, tuple shape):
+        """A new array on x's device: C-contiguous of `shape`, or with None x's shape in any axis order."""
+        raise NotImplementedError
+
+    cpdef finish(self, result, bint is_new):
+        """What the caller gets once `result` has been written."""
+        return result
+
+    cpdef bint intercepts(self, x, out) except -1:
+        """Whether a conversion is more than reading and writing memory, and so goes to `convert`."""
+        return False
+
+    def convert(self, call, x, out):
+        raise NotImplementedError
+
+    def copy(self, x):
+        """A C-contiguous, writable copy on x's device."""
+        return x.copy(order="C")
+
+    def pad(self, x, count, axis):
+        """A C-contiguous copy with `count` more elements along `axis`, whose bits are zero."""
+        shape = (*x.shape[:axis], x.shape[axis] + count, *x.shape[axis + 1:])
+        padded = self.empty(x, self.view(x).type, shape)
+        padded.view("u1").fill(0)
+        padded[tuple(map(slice, x.shape))] = x
+        return padded
+
+    # `copy` below is as in `as_numpy`. On the CPU, memory goes between libraries by way of NumPy.
+
+    def to_numpy(self, x, copy):
+        """x's values, sharing its memory where possible, and read-only if that is."""
+        raise NotImplementedError
+
+    def from_numpy(self, array, copy):
+        raise NotImplementedError
+
+    def exportable(self, x, copy):
+        """x, in a form whose `__dlpack__` works and gives the right values."""
+        return x
+
+    def from_device(self, Library source, x, copy):
+        raise NotImplementedError
+
+
+cdef dict libraries_by_class = {}
+
+
+cdef Library find_library(x):
+    for package, array_class, adapter in ADAPTERS:
+        # No array exists before its package has been imported.
+        base = getattr(sys.modules.get(package), array_class, ())
+        # A proxy passes for an instance, but NumPy's adapter reads the C structure of a real one.
+        if issubclass(type(x), base) if package == "numpy" else isinstance(x, base):
+            return importlib.import_module(adapter).LIBRARY
+    if isinstance(x, View) or hasattr(x.__class__, "__dlpack__"):
+        return importlib.import_module("dtypes._libraries.other_arrays").LIBRARY
+    return None
+
+
+cpdef Library library_of(x):
+    """None for anything that is not an array."""
+    found = libraries_by_class.get(type(x), False)
+    if found is False:
+        if len(libraries_by_class) >= 256:  # classes that are made at run time must not pile up
+            libraries_by_class.clear()
+        found = libraries_by_class[type(x)] = find_library(x)
+    return found

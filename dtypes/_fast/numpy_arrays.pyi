@@ -1,0 +1,4 @@
+from dtypes._fast.library import Library
+
+LIBRARY: Library
+NUMPY: Library
