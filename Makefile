@@ -5,7 +5,7 @@ PYTHON := $(VENV)/bin/python
 GPU_PYTHON := $(shell command -v python3)
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 
-.PHONY: build test lint exhaustive models sanitize tosa-check gpu-check
+.PHONY: build demo bench sweep test lint exhaustive models sanitize tosa-check gpu-check
 
 $(PYTHON):
 	python3 -m venv $(VENV)
@@ -19,6 +19,15 @@ build: $(VENV)/build.installed
 
 test: build $(VENV)/dev.installed
 	$(PYTHON) -m pytest -n auto
+
+demo: build
+	$(PYTHON) docs/examples/demo.py
+
+bench: build $(VENV)/dev.installed
+	for name in casts scaled libraries lookups tosa; do $(PYTHON) benchmarks/$$name.py || exit; done
+
+sweep: build $(VENV)/dev.installed
+	$(PYTHON) benchmarks/sweep.py
 
 exhaustive: build
 	$(PYTHON) tests/exhaustive.py

@@ -21,7 +21,7 @@ cdef enum:
     MOST_TASKS = 1 << 14
 
 cdef NativeType FLOAT32 = TYPES["float32"], FLOAT64 = TYPES["float64"]
-cdef float[TILE] ONES
+cdef double[TILE] ONES
 cdef uint16_t[TILE] BFLOAT16_ONES
 for i in range(TILE):
     ONES[i], BFLOAT16_ONES[i] = 1, 0x3F80
@@ -36,8 +36,8 @@ ctypedef struct Job:
 
 ctypedef struct Scratch:
     DecodingScratch decoding
-    float[TILE] scales, decoded
-    double[TILE] approximation
+    float[TILE] decoded
+    double[TILE] approximation, scales
     const Job* job
     Errors errors
     char[64] values  # and on, as far as they need
@@ -46,7 +46,8 @@ ctypedef struct Scratch:
 cdef void compare_tile(void* context, const Sweep* sweep, const char* elements, size_t start, size_t count) noexcept nogil:
     cdef Scratch* scratch = <Scratch*>context
     cdef const Job* job = scratch.job
-    loops.sweep_blocks(sweep, FROM_ELEMENTS, <char*>BFLOAT16_ONES, start, count, <char*>scratch.scales)
+    loops.sweep_blocks(sweep, FROM_ELEMENTS, <char*>BFLOAT16_ONES, start, count, <char*>scratch.decoded)
+    run_plan(&job.widen, <char*>scratch.decoded, <char*>scratch.scales, count, 0, False)
     loops.sweep_blocks(sweep, FROM_ELEMENTS, elements, start, count, <char*>scratch.decoded)
     run_plan(&job.widen, <char*>scratch.decoded, <char*>scratch.approximation, count, 0, False)
     loops.compare(

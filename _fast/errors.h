@@ -1,4 +1,4 @@
-// How far an approximation is from the values, as sums over them.
+// How far an approximation is from the values, as sums over them. D is double, or a vector of doubles.
 #pragma once
 
 #include <cmath>
@@ -7,20 +7,21 @@
 
 namespace dtypes {
 
-struct Errors {
-  double signal, noise, max_error;
-  uint64_t clipped, flushed;
-};
+template <class D> struct ErrorSums { D signal, noise, max_error, clipped, flushed; };
+using Errors = ErrorSums<double>;
 
 // Of one value x and its approximation y. x is clipped outside `low` to `high`.
-DTYPES_INLINE Errors errors_of(double x, double y, double low, double high) {
-  const bool finite = fabs(x) < INFINITY, same = (x == y) | ((x != x) & (y != y));
-  const double difference = fabs(x - y), error = same ? 0 : difference == difference ? difference : INFINITY;
-  const bool clipped = finite & ((x < low) | (x > high)), flushed = finite & (x != 0) & (y == 0);
-  return {finite ? x * x : 0, error * error, error, clipped, flushed};
+template <class D> DTYPES_INLINE ErrorSums<D> errors_of(D x, D y, D low, D high) {
+  const D zero{}, infinity = zero + INFINITY, one = zero + 1;
+  const D finite = x - x == 0 ? x : zero, counted = x - x == 0 ? one : zero, difference = greater(D(x - y), D(y - x));
+  // The difference is NaN for a NaN on either side, and for the same Inf on both.
+  const D mismatch = x == x ? (x == y ? zero : infinity) : (y == y ? infinity : zero);
+  const D error = difference == difference ? difference : mismatch;
+  return {finite * finite, error * error, error, x < low ? counted : x > high ? counted : zero,
+          finite == 0 ? zero : y == 0 ? one : zero};
 }
 
-DTYPES_INLINE void add_errors(Errors& total, const Errors& part) {
+template <class D> DTYPES_INLINE void add_errors(ErrorSums<D>& total, const ErrorSums<D>& part) {
   total.signal += part.signal, total.noise += part.noise;
   total.max_error = greater(total.max_error, part.max_error);
   total.clipped += part.clipped, total.flushed += part.flushed;

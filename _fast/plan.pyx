@@ -172,8 +172,8 @@ cdef Stage* add_rounding(
     cdef bint to_double = options.nan == NAN_TO_VALUE or not can_carry(SINGLE, target[0], 0)
     if narrow and source.kind != Kind.floating and source.bits >= 32 and target.mantissa_bits <= 14 and not to_double:
         # Folding leaves 17 bits or more.
-        add(plan, INTEGER_TO_FLOAT, source.itemsize, source.is_signed).reading = FOLDED
-        carrier = SINGLE if source.itemsize == 4 else DOUBLE
+        add(plan, INTEGER_TO_FLOAT, 4, source.is_signed).reading = FOLDED
+        carrier = SINGLE
     else:
         carrier = add_widening(plan, source, to_double)
     if options.nan == NAN_TO_VALUE:

@@ -1,5 +1,8 @@
-// What the processor supports, and its floating-point flags.
+// What the processor supports, its cores, and its floating-point flags.
 #pragma once
+
+#include <pthread.h>
+#include <sched.h>
 
 #include <cstdint>
 
@@ -37,6 +40,25 @@ inline void set_float_flags(uint64_t flags) { asm volatile("msr fpcr, %0" : : "r
 #else
 #error "dtypes supports x86-64 and AArch64."
 #endif
+
+// Starts a detached thread on any of this one's cores but the present. Left to itself, Linux often puts
+// both on one core for longer than a call takes.
+inline bool start_elsewhere(void* (*run)(void*)) {
+  pthread_attr_t attributes;
+  pthread_t thread;
+  if (pthread_attr_init(&attributes)) return false;
+  pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+#ifdef __GLIBC__
+  cpu_set_t cores;
+  if (sched_getaffinity(0, sizeof cores, &cores) == 0 && CPU_COUNT(&cores) > 1) {
+    CPU_CLR(sched_getcpu(), &cores);
+    pthread_attr_setaffinity_np(&attributes, sizeof cores, &cores);
+  }
+#endif
+  const bool started = pthread_create(&thread, &attributes, run, nullptr) == 0;
+  pthread_attr_destroy(&attributes);
+  return started;
+}
 
 // fegetenv and fesetenv would do, but cost more than a small conversion.
 inline uint64_t enter_default_float_mode() {

@@ -308,4 +308,4 @@ def compare(x, approximation, bint is_quantized, /):
     check_same_device(view, other, "x and its approximation")
     if view.count():
         backend_of(view).compare(&comparison, view, None if is_quantized else other, views, &errors)
-    return view.count(), errors.signal, errors.noise, errors.max_error, errors.clipped, errors.flushed
+    return view.count(), errors.signal, errors.noise, errors.max_error, int(errors.clipped), int(errors.flushed)

@@ -31,8 +31,6 @@ cdef extern from "dtypes/scaling.h" namespace "dtypes" nogil:
 
 cdef extern from "errors.h" namespace "dtypes" nogil:
     ctypedef struct Errors:
-        double signal, noise, max_error
-        uint64_t clipped, flushed
+        double signal, noise, max_error, clipped, flushed
 
-    Errors errors_of(double x, double y, double low, double high)
     void add_errors(Errors& total, const Errors& part)

@@ -39,6 +39,7 @@ using Lanes16 = Vector<uint16_t>;
 using Lanes32 = Vector<uint32_t>;
 using Lanes64 = Vector<uint64_t>;
 using Floats = Vector<float>;
+using Doubles = Vector<double>;
 
 DTYPES_INLINE Floats repeat(float value) { return value - Floats{}; }
 
@@ -46,10 +47,10 @@ template <> DTYPES_INLINE Lanes32 subtract_floats(Lanes32 a, Lanes32 b) {
   return Lanes32(Floats(a) - Floats(b));
 }
 template <> DTYPES_INLINE Lanes64 subtract_floats(Lanes64 a, Lanes64 b) {
-  return Lanes64(Vector<double>(a) - Vector<double>(b));
+  return Lanes64(Doubles(a) - Doubles(b));
 }
 template <> DTYPES_INLINE Lanes64 to_double_bits(Lanes64 n) {
-  return Lanes64(__builtin_convertvector(n, Vector<double>));
+  return Lanes64(__builtin_convertvector(n, Doubles));
 }
 
 #ifdef X86
@@ -89,6 +90,12 @@ template <> DTYPES_INLINE Split<Lanes16> split(Lanes16 value, Lanes16 shift) {
   // The high byte looks up `shift`, and the low byte `shift` + 8, which wraps around the table.
   const Native power = X86(shuffle_epi8)(load<Native>(powers), Native(shift * 0x0101 + 8));
   return {Lanes16(X86(mulhi_epu16)(Native(value), power)), value * Lanes16(power)};
+}
+#endif
+
+#ifdef __AVX2__
+template <> DTYPES_INLINE Lanes32 shift_right_far(Lanes32 value, Lanes32 shift) {
+  return Lanes32(X86(srlv_epi32)(Native(value), Native(shift)));
 }
 #endif
 
@@ -137,6 +144,7 @@ template <> DTYPES_INLINE Lanes32 load_as<Lanes32, uint8_t>(const char* from) {
 #endif
 #ifdef __AVX512VBMI__
 template <> DTYPES_INLINE void store_as<uint8_t>(char* to, Lanes32 v) { store(to, _mm512_cvtepi32_epi8(Native(v))); }
+template <> DTYPES_INLINE void store_as<uint16_t>(char* to, Lanes32 v) { store(to, _mm512_cvtepi32_epi16(Native(v))); }
 template <> DTYPES_INLINE void store_as<uint8_t>(char* to, Lanes64 v) { store(to, _mm512_cvtepi64_epi8(Native(v))[0]); }
 template <> DTYPES_INLINE void store_as<uint16_t>(char* to, Lanes64 v) { store(to, _mm512_cvtepi64_epi16(Native(v))); }
 template <> DTYPES_INLINE Lanes64 load_as<Lanes64, uint32_t>(const char* from) {
@@ -195,6 +203,12 @@ template <int size, class V> DTYPES_INLINE V block_maxima(const char* from) {
 template <class T> DTYPES_INLINE void store_block_maxima(T* to, const T* from, int size) {
   const char* bytes = reinterpret_cast<const char*>(from);
   store(to, size == 16 ? block_maxima<16, Vector<T>>(bytes) : block_maxima<32, Vector<T>>(bytes));
+}
+
+// Division is several times slower on subnormals. Raising both sides leaves the quotient as it is.
+DTYPES_INLINE void raise_quotient(Floats& dividend, Floats& divisor) {
+  const Floats lift = divisor < 0x1p64f ? repeat(0x1p24f) : repeat(1);
+  dividend *= lift, divisor *= lift;
 }
 
 DTYPES_INLINE void prefetch(uintptr_t address) { __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2); }

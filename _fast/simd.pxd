@@ -22,6 +22,9 @@ cdef extern from "hardware.h" namespace "dtypes" nogil:
         Lanes64 operator+(Lanes64)
     cppclass Floats:
         pass
+    cppclass Doubles:
+        Doubles operator*(double)
+        double operator[](size_t)
     cppclass Split[U]:
         U whole, fraction
     cppclass ByteTable:
@@ -30,6 +33,7 @@ cdef extern from "hardware.h" namespace "dtypes" nogil:
     Floats load_floats(const void*, int size)
     void store_floats(char*, Floats, Floats, int size)
     void store_block_maxima[T](T* to, const T* source, int size)
+    void raise_quotient(Floats& dividend, Floats& divisor)
     void prefetch(uintptr_t address)
     Floats repeat(float)
     To reinterpret[To, From](From)

@@ -89,5 +89,5 @@ ctypedef struct Loops:
     void (*choose_scales)(const Sweep*, size_t n, uint8_t* mx_codes) noexcept nogil
     void (*finish_scales)(const Sweep*, size_t n, const uint8_t* mx_codes) noexcept nogil
     void (*compare)(
-        Errors*, const double* x, const double* y, const float* scales, double low, double high, size_t n
+        Errors*, const double* x, const double* y, const double* scales, double low, double high, size_t n
     ) noexcept nogil

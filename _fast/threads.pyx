@@ -10,17 +10,13 @@ from libc.stdlib cimport free, malloc
 from libcpp.atomic cimport atomic
 from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
-from dtypes._fast.processor cimport enter_default_float_mode, restore_float_mode
+from dtypes._fast.processor cimport enter_default_float_mode, restore_float_mode, start_elsewhere
 
 import operator
 import os
 
 
 cdef extern from "<pthread.h>" nogil:
-    ctypedef struct pthread_t:
-        pass
-    int pthread_create(pthread_t*, const void* attributes, void* (*start)(void*) noexcept nogil, void*)
-    int pthread_detach(pthread_t)
     int pthread_atfork(void (*)() noexcept nogil, void (*)() noexcept nogil, void (*)() noexcept nogil)
     int sched_yield()
 
@@ -71,12 +67,7 @@ cdef inline int64_t now_ns() noexcept nogil:
 
 cdef void recruit(int wanted) noexcept nogil:
     """Starts one more helper if too few are alive. Without it the job only takes longer."""
-    cdef pthread_t thread
-    if helpers.load() >= wanted:
-        return
-    if helpers.fetch_add(1) < wanted and pthread_create(&thread, NULL, help_out, NULL) == 0:
-        pthread_detach(thread)
-    else:
+    if helpers.load() < wanted and not (helpers.fetch_add(1) < wanted and start_elsewhere(help_out)):
         helpers.fetch_sub(1)
 
 

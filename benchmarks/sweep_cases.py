@@ -74,7 +74,9 @@ def layouts() -> Iterator[Case]:
 def modes() -> Iterator[Case]:
     for count, to, mode in product(MIDDLE, ("bfloat16", "float16", E5M2, "int8"), ROUNDINGS[1:]):
         seed = {"seed": 1} if mode == "stochastic" else {}
-        yield cast(values(count), to, f", {mode}", rounding=mode, **seed)
+        case = cast(values(count), to, f", {mode}", rounding=mode, **seed)
+        # Peers have no modes. They would agree with nearest_away only for want of a tie in the data.
+        yield case if (to, mode) == ("int8", "toward_zero") else case._replace(to=None)
 
 
 def data() -> Iterator[Case]:

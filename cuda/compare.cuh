@@ -33,7 +33,7 @@ struct Compare {
     if (!s.array.data) return errors_of(x, reinterpret<double>(y), job.low, job.high);
     const float scale = scale_of(s, read_scale(s, index), read_global(s));
     const double unit = from_element(1.f, scale, s.limit, s.rule);
-    return errors_of(x, from_element(as_float(y), scale, s.limit, s.rule), job.low * unit, job.high * unit);
+    return errors_of<double>(x, from_element(as_float(y), scale, s.limit, s.rule), job.low * unit, job.high * unit);
   }
 
   DTYPES_INLINE void combine(uint64_t block, uint32_t thread, const Errors* partials) const {

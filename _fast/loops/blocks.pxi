@@ -36,9 +36,12 @@ cdef inline void measure_blocks(const value_t* x, size_t count, size_t size, uin
 
 
 cdef inline Floats scale_vector(const Sweep* sweep, Pass what, const value_t* x, Floats factor) noexcept nogil:
+    cdef Floats values = load_floats(x, sizeof(value_t))
     if what == TO_ELEMENTS:
-        return to_element(load_floats(x, sizeof(value_t)), factor, sweep.rule)
-    return from_element(load_floats(x, sizeof(value_t)), factor, sweep.limit, sweep.rule)
+        if sweep.rule.kind != ScaleKind.mx:
+            raise_quotient(values, factor)
+        return to_element(values, factor, sweep.rule)
+    return from_element(values, factor, sweep.limit, sweep.rule)
 
 
 cdef inline void scale_run(

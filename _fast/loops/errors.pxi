@@ -1,34 +1,32 @@
 # The sums of an error report.
 
+cdef extern from "errors.h" namespace "dtypes" nogil:
+    cppclass ErrorSums[D]:
+        D signal, noise, max_error, clipped, flushed
+    ErrorSums[D] errors_of[D](D x, D y, D low, D high)
+    void add_vector_errors "dtypes::add_errors"(ErrorSums[Doubles]&, const ErrorSums[Doubles]&)
+    Errors errors_of_one "dtypes::errors_of"(double x, double y, double low, double high)
+
 cdef enum:
-    SUMS = 16  # partial sums, the same number for every instruction set so that they round alike
+    SUMS = 8  # partial sums, the same number for every instruction set so that they round alike
 
 
 cdef void compare(
-    Errors* errors, const double* x, const double* y, const float* scales, double low, double high, size_t n
+    Errors* errors, const double* x, const double* y, const double* scales, double low, double high, size_t n
 ) noexcept nogil:
-    """x is clipped outside `low` to `high` times its scale. n is at most TILE."""
-    cdef double[TILE] signal, noise
-    cdef double[SUMS] signals, noises
-    cdef uint64_t largest = reinterpret[uint64_t, double](errors.max_error), clipped = 0, flushed = 0
-    cdef Errors one
-    cdef size_t i, lane, padded = (n + SUMS - 1) // SUMS * SUMS
-    for i in range(n):
-        one = errors_of(x[i], y[i], low * scales[i], high * scales[i])
-        signal[i], noise[i] = one.signal, one.noise
-        largest = max(largest, reinterpret[uint64_t, double](one.max_error))
-        clipped, flushed = clipped + one.clipped, flushed + one.flushed
-    for i in range(n, padded):
-        signal[i] = noise[i] = 0
-    for lane in range(SUMS):
-        signals[lane] = noises[lane] = 0
-    for i in range(padded // SUMS):
-        for lane in range(SUMS):
-            signals[lane] += signal[i * SUMS + lane]
-            noises[lane] += noise[i * SUMS + lane]
-    for lane in range(SUMS):
-        errors.signal += signals[lane]
-        errors.noise += noises[lane]
-    errors.max_error = reinterpret[double, uint64_t](largest)
-    errors.clipped += clipped
-    errors.flushed += flushed
+    """x is clipped outside `low` to `high` times its scale."""
+    cdef ErrorSums[Doubles] sums
+    cdef Doubles scale
+    cdef size_t lanes = VECTOR_BYTES // 8, part, lane, group, i
+    for part in range(SUMS // lanes):
+        memset(&sums, 0, sizeof(sums))
+        for group in range(n // SUMS):
+            i = group * SUMS + part * lanes
+            scale = load[Doubles](scales + i)
+            add_vector_errors(sums, errors_of(load[Doubles](x + i), load[Doubles](y + i), scale * low, scale * high))
+        for lane in range(lanes):
+            add_errors(errors[0], Errors(
+                sums.signal[lane], sums.noise[lane], sums.max_error[lane], sums.clipped[lane], sums.flushed[lane]
+            ))
+    for i in range(n - n % SUMS, n):
+        add_errors(errors[0], errors_of_one(x[i], y[i], scales[i] * low, scales[i] * high))

@@ -12,7 +12,7 @@ cdef inline bint round_lanes(
 ) noexcept nogil:
     """The one rounding loop. Callers pass constants for what the compiler should specialise on."""
     cdef Rule rule = stage.rule
-    cdef bint source_signed = stage.source_signed
+    cdef bint source_signed = stage.source_signed, rejects = stage.rejects and target != Target.top_bits
     cdef lanes_t bits, code
     cdef Split[lanes_t] at
     cdef size_t step = VECTOR_BYTES // (2 if lanes_t is Lanes16 else 4 if lanes_t is Lanes32 else 8)
@@ -45,10 +45,10 @@ cdef inline bint round_lanes(
             code = encode_randomly(bits, at, load_items(bits, <const char*>(random + i), 4), rule)
 
         store_items(result + i * result_size, code, result_size)
-        if target != Target.top_bits:
+        if rejects:
             largest = greater(largest, bits << 1)
         i += step
-    return stage.rejects and any_above(largest, rule.infinity)
+    return rejects and any_above(largest, rule.infinity)
 
 
 cdef inline bint round_by_action(
@@ -150,7 +150,9 @@ cdef bint floats_to_integers(const Stage* stage, const char* source, char* resul
         return lanes_to_integers(stage, source, result, n, all[Lanes64](0), stage.result_size)
     if stage.result_size == 1:
         return lanes_to_integers(stage, source, result, n, all[Lanes32](0), 1)
-    return lanes_to_integers(stage, source, result, n, all[Lanes32](0), stage.result_size)
+    if stage.result_size == 2:
+        return lanes_to_integers(stage, source, result, n, all[Lanes32](0), 2)
+    return lanes_to_integers(stage, source, result, n, all[Lanes32](0), 4)
 
 
 cdef void replace_nan(double replacement, const double* source, double* result, size_t n) noexcept nogil:

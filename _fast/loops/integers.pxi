@@ -28,15 +28,22 @@ cdef bint clamp(const Stage* stage, const integer_t* source, code_t* result, siz
     return stage.rejects and changed != 0
 
 
+cdef inline integer_t round_to_odd(integer_t value, int dropped) noexcept nogil:
+    """This works on two's complement as it is."""
+    cdef integer_t low = <integer_t>low_bits(dropped)
+    return (value | (value & low) + low) & ~low
+
+
 cdef inline integer_t fold_integer(integer_t value, int precision, int dropped) noexcept nogil:
-    """Rounds a value too long for `precision` to odd, which works on two's complement as it is."""
-    cdef integer_t low = <integer_t>low_bits(dropped), top = value >> precision % (8 * sizeof(integer_t))
-    return value if (top == 0) | ((top == <integer_t>-1) & (value < 0)) else (value | (value & low) + low) & ~low
+    """Shortens only a value that is too long for `precision`."""
+    cdef integer_t top = value >> precision % (8 * sizeof(integer_t))
+    return value if (top == 0) | ((top == <integer_t>-1) & (value < 0)) else round_to_odd(value, dropped)
 
 
 cdef bint convert_integers(const Stage* stage, const integer_t* source, char* result, size_t n) noexcept nogil:
     cdef integer_t lowest = <integer_t>stage.lowest, highest = <integer_t>stage.highest
     cdef integer_t mask = <integer_t>stage.code_mask
+    cdef uint64_t bits
     cdef size_t i
     if stage.action == EXTEND:
         # `lowest` is the sign bit and all above it, or zero.
@@ -50,7 +57,8 @@ cdef bint convert_integers(const Stage* stage, const integer_t* source, char* re
             if sizeof(integer_t) == 4:
                 (<float*>result)[i] = <float>fold_integer(source[i], 24, 8)
             elif sizeof(integer_t) == 8:
-                (<double*>result)[i] = <double>fold_integer(source[i], 53, 11)
+                bits = reinterpret[uint64_t, double](<double>fold_integer(source[i], 53, 11))
+                (<float*>result)[i] = <float>reinterpret[double, uint64_t](round_to_odd(bits, 29))
     elif stage.action == INTEGER_TO_FLOAT and stage.result_size == 4:
         for i in range(n):
             (<float*>result)[i] = <float>source[i]

@@ -2,6 +2,7 @@
 
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.stdint cimport uintptr_t
+from libc.string cimport memset
 
 from dtypes._fast.format cimport low_bits
 from dtypes._fast.simd cimport *

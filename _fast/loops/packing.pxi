@@ -15,11 +15,21 @@ cdef inline uint64_t spread(uint64_t word, int half, int bits) noexcept nogil:
     return (word & lower) | (word >> bits & lower) << half
 
 
+cdef inline size_t before_last_word(size_t n, int bits) noexcept nogil:
+    """How many wide codes can be moved by 8-byte accesses that stay within the stream."""
+    return n - 8 if n > 8 and 8 < bits <= 56 else 0
+
+
 cdef inline void pack_serially(const code_t* codes, uint8_t* packed, size_t n, int bits) noexcept nogil:
     cdef uint64_t pending = 0
     cdef int count = 0
-    cdef size_t i
-    for i in range(n):
+    cdef size_t i, quick = before_last_word(n, bits)
+    for i in range(quick):
+        pending |= <uint64_t>codes[i] << count
+        store(packed, pending)
+        count += bits
+        packed, pending, count = packed + count // 8, pending >> (count & ~7), count & 7
+    for i in range(quick, n):
         pending |= <uint64_t>codes[i] << count
         count += bits
         while count >= 8:
@@ -32,12 +42,16 @@ cdef inline void pack_serially(const code_t* codes, uint8_t* packed, size_t n, i
 cdef inline void unpack_serially(const uint8_t* packed, code_t* codes, size_t n, int bits) noexcept nogil:
     cdef uint64_t pending = 0
     cdef int count = 0
-    cdef size_t i
-    for i in range(n):
+    cdef size_t i, quick = before_last_word(n, bits) // 8 * 8
+    cdef uint64_t mask = low_bits(bits)
+    for i in range(quick):
+        codes[i] = <code_t>(load[uint64_t](packed + i * bits // 8) >> i * bits % 8 & mask)
+    packed += quick * bits // 8
+    for i in range(quick, n):
         while count < bits:
             pending |= <uint64_t>packed[0] << count
             packed, count = packed + 1, count + 8
-        codes[i] = <code_t>(pending & low_bits(bits))
+        codes[i] = <code_t>(pending & mask)
         pending, count = pending >> 1 >> (bits - 1), count - bits  # a shift by 64 is undefined
 
 

@@ -36,6 +36,11 @@ template <class U> DTYPES_INLINE Split<U> split(U value, U shift) {
   return {value >> shift, value << (all<U>(width<U>) - shift)};
 }
 
+// For a shift of any size, as long as the lowest bit of the result does not matter.
+template <class U> DTYPES_INLINE U shift_right_far(U value, U shift) {
+  return value >> lesser(shift, all<U>(width<U> - 1));
+}
+
 // Float arithmetic on bit patterns.
 template <class U> DTYPES_INLINE U subtract_floats(U a, U b) {
   using Float = std::conditional_t<sizeof(U) == 4, float, double>;

@@ -24,7 +24,7 @@ template <class U> DTYPES_INLINE Split<U> locate(U bits, const Rule& r, bool exa
   const U base = lesser(subtract_or_zero(magnitude & all<U>(r.infinity), all<U>(r.exponent_one)), all<U>(r.normal_base));
   const U shift = all<U>(r.subnormal_shift) - (base >> r.exponent_shift);
   Split<U> at = split(U(magnitude - base), lesser(shift, most));
-  if (exact_fraction) at.fraction >>= lesser(subtract_or_zero(shift, most), most);
+  if (exact_fraction) at.fraction = shift_right_far(at.fraction, U(shift - lesser(shift, most)));
 
   if (r.target == Target::wide_integer) {
     // Past the significand's reach the code is still a float's. Move its exponent into a shift.
