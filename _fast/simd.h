@@ -141,6 +141,11 @@ template <> DTYPES_INLINE Lanes32 load_as<Lanes32, uint8_t>(const char* from) {
   memcpy(&bytes, from, lane_count<Lanes32>);
   return Lanes32(X86(cvtepu8_epi32)(bytes));
 }
+#else
+template <> DTYPES_INLINE Lanes32 load_as<Lanes32, uint16_t>(const char* from) { return vmovl_u16(load<uint16x4_t>(from)); }
+template <> DTYPES_INLINE Lanes32 load_as<Lanes32, uint8_t>(const char* from) {
+  return vmovl_u16(vget_low_u16(vmovl_u8(vcreate_u8(load<uint32_t>(from)))));
+}
 #endif
 #ifdef __AVX512VBMI__
 template <> DTYPES_INLINE void store_as<uint8_t>(char* to, Lanes32 v) { store(to, _mm512_cvtepi32_epi8(Native(v))); }
