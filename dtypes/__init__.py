@@ -3,6 +3,7 @@
 import importlib as _importlib
 import typing as _typing
 
+from dtypes._conversion import Rounding as Rounding
 from dtypes._conversion import bitstring as bitstring
 from dtypes._conversion import cast as cast
 from dtypes._conversion import decode as decode
@@ -22,6 +23,7 @@ from dtypes._scaled import amax as amax
 from dtypes._scaled import dequantize as dequantize
 from dtypes._scaled import error_report as error_report
 from dtypes._scaled import quantize as quantize
+from dtypes._schemes import ScaleRule as ScaleRule
 from dtypes._sharing import as_jax as as_jax
 from dtypes._sharing import as_numpy as as_numpy
 from dtypes._sharing import as_torch as as_torch

@@ -5,7 +5,7 @@ They are Python, so that editors, type checkers and tracing compilers can see in
 
 import sys
 from collections.abc import Callable
-from typing import Any, Literal, SupportsIndex
+from typing import Any, Literal, SupportsFloat, SupportsIndex
 
 from numpy import ndarray
 
@@ -43,7 +43,7 @@ def cast(
     *,
     rounding: Rounding = "nearest_even",
     saturate: bool = False,
-    nan: float | None = None,
+    nan: SupportsFloat | None = None,
     seed: SupportsIndex | None = None,
     offset: SupportsIndex = 0,
     out: Any = None,
@@ -70,7 +70,7 @@ def round(
     *,
     rounding: Rounding = "nearest_even",
     saturate: bool = False,
-    nan: float | None = None,
+    nan: SupportsFloat | None = None,
     seed: SupportsIndex | None = None,
     offset: SupportsIndex = 0,
     out: Any = None,
@@ -80,7 +80,9 @@ def round(
     return run(_ROUND, x, to, rounding, saturate, nan, seed, offset, out)
 
 
-def truncate(x: Any, to: object, *, saturate: bool = False, nan: float | None = None, out: Any = None) -> Any:
+def truncate(
+    x: Any, to: object, *, saturate: bool = False, nan: SupportsFloat | None = None, out: Any = None
+) -> Any:
     """`round` toward zero, which drops the low bits. A finite value stays finite, and NaN stays NaN."""
     run = convert if type(x) is ndarray else _engine()
     return run(_ROUND, x, to, "toward_zero", saturate, nan, None, 0, out)
@@ -99,7 +101,7 @@ def encode(
     packed: bool = False,
     rounding: Rounding = "nearest_even",
     saturate: bool = False,
-    nan: float | None = None,
+    nan: SupportsFloat | None = None,
     seed: SupportsIndex | None = None,
     offset: SupportsIndex = 0,
     out: Any = None,
@@ -121,7 +123,7 @@ def decode(
     length: SupportsIndex | None = None,
     rounding: Rounding = "nearest_even",
     saturate: bool = False,
-    nan: float | None = None,
+    nan: SupportsFloat | None = None,
     seed: SupportsIndex | None = None,
     offset: SupportsIndex = 0,
     out: Any = None,

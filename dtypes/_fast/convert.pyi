@@ -14,7 +14,7 @@ def convert(
     to: object,
     rounding: str,
     saturate: bool,
-    nan: float | None,
+    nan: object,
     seed: object,
     offset: object,
     out: object,

@@ -1,7 +1,9 @@
+from typing import Self
+
 from dtypes._type_table import Row
 
 class NativeType:
-    def __init__(self, name: str, row: Row) -> None: ...
+    def __new__(cls, name: str, row: Row) -> Self: ...
     @property
     def name(self) -> str: ...
     @property

@@ -21,10 +21,10 @@ def layout_of(
 def view_of(x: object, name: str = ...) -> View: ...
 def checked_views(q: Quantized) -> object: ...
 def from_parts(
-    cls: type[Quantized], layout: Layout, codes: Any, scales: Any, global_scale: Any
+    quantized_class: type[Quantized], layout: Layout, codes: Any, scales: Any, global_scale: Any
 ) -> Quantized: ...
 def quantize(
-    cls: type[Quantized],
+    quantized_class: type[Quantized],
     x: object,
     scheme: Scheme,
     axis: SupportsIndex,
