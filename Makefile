@@ -6,8 +6,12 @@ GPU_PYTHON := $(shell command -v python3)
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 
 .PHONY: build demo bench sweep test lint exhaustive models sanitize tosa-check gpu-check
+.PHONY: endurance install-check aarch64-check
+# A failed `venv` leaves a Python without pip.
+.DELETE_ON_ERROR:
 
 $(PYTHON):
+	@python3 -c 'import sys; sys.version_info < (3, 11) and sys.exit("Put Python 3.11 or later on PATH as python3.")'
 	python3 -m venv $(VENV)
 
 $(VENV)/%.installed: requirements/%.txt | $(PYTHON)
@@ -34,6 +38,17 @@ exhaustive: build
 
 models: build $(VENV)/dev.installed
 	$(PYTHON) -m pytest -s tests/real_models.py
+
+endurance: build $(VENV)/dev.installed
+	ENDURANCE_CALLS=1000000 $(PYTHON) -m pytest -s tests/test_endurance.py
+
+install-check: $(VENV)/install.installed
+	$(PYTHON) -m pytest -sv --noconftest tests/installation/routes.py
+
+aarch64-check: | $(PYTHON)
+	tests/installation/aarch64.sh
+	$(PYTHON) tests/installation/vectorised.py build/aarch64/python
+	build/aarch64/python -m pytest -m kernels $(shell grep -l mark.kernels tests/test_*.py)
 
 # Needs gcc. Python is not instrumented, so the run-time libraries are preloaded and its leaks are ignored.
 sanitize:
