@@ -13,6 +13,8 @@ from dtypes._fast.rows cimport Rows, packed_rows, packed_size
 from dtypes._fast.rule cimport Rounding, Saturation
 from dtypes._fast.views cimport View
 
+from functools import cache
+
 import numpy as np
 
 from dtypes._fast.numpy_arrays import NUMPY
@@ -172,6 +174,13 @@ cdef rejection(
     )
 
 
+@cache
+def call_class():
+    """Its module imports this one, and an import statement in each call would take a microsecond."""
+    from dtypes._libraries.call import Call
+    return Call
+
+
 def convert(
     int operation, x, to, rounding, saturate, nan, seed, offset, out, packed=False, source=None, length=None,
     bint in_memory=False, /
@@ -204,9 +213,8 @@ def convert(
         finally:
             restore_float_mode(float_mode)
     if not in_memory and library.intercepts(x, out):
-        from dtypes._libraries.call import Call
-        later = Call(operation, target, rounding, saturate, nan, seed, offset, packed, source_type, length)
-        return library.convert(later, x, out)
+        fields = operation, target, rounding, saturate, nan, seed, offset, packed, source_type, length
+        return library.convert(call_class()(*fields), x, out)
 
     cdef View view = library.view(x)
     if operation != DECODE_CODES:
@@ -244,7 +252,7 @@ def convert(
     cdef View out_view
     if out is None:
         out = library.empty(x, result, shape)
-        out_view = library.view(out)
+        out_view = library.view_new(out)
         out_view.is_new = True
     else:
         out_view = checked_out(out, library, view, "x", result, shape)

@@ -13,6 +13,7 @@ cdef class Library:
     cpdef View view(self, x)
     cpdef View view_out(self, out)
     cpdef empty(self, x, NativeType type, tuple shape)
+    cpdef View view_new(self, result)
     cpdef finish(self, result, bint is_new)
     cpdef bint intercepts(self, x, out) except -1
 

@@ -12,7 +12,6 @@ ADAPTERS = [
     ("numpy", "ndarray", "dtypes._fast.numpy_arrays"),
     ("torch", "Tensor", "dtypes._fast.torch_arrays"),
     ("jax", "Array", "dtypes._libraries.jax_arrays"),
-    ("dtypes._libraries.jax_arrays", "Unfinished", "dtypes._libraries.jax_arrays"),  # what its `empty` gives
     ("cupy", "ndarray", "dtypes._libraries.cupy_arrays"),
 ]
 
@@ -89,6 +88,10 @@ cdef class Library:
         """A new array on x's device: C-contiguous of `shape`, or with None x's shape in any axis order."""
         raise NotImplementedError
 
+    cpdef View view_new(self, result):
+        """The memory of what `empty` gave, which needs no checks."""
+        return self.view(result)
+
     cpdef finish(self, result, bint is_new):
         """What the caller gets once `result` has been written."""
         return result
@@ -120,6 +123,10 @@ cdef class Library:
 
     def from_numpy(self, array, copy):
         raise NotImplementedError
+
+    def put_beside(self, x, array):
+        """A NumPy array's values as an array of this library, on x's device."""
+        return array
 
     def exportable(self, x, copy):
         """x, in a form whose `__dlpack__` works and gives the right values."""

@@ -223,8 +223,8 @@ def quantize(quantized_class, x, scheme, axis, scale_rule, amax, scale_type, rou
     scales = library.empty(x, layout.scale_type, layout.scales_shape)
     global_scale = library.empty(x, FLOAT32, ()) if scaling.rule.kind == ScaleKind.nvfp4 else None
     cdef Scaled views = Scaled.__new__(Scaled)
-    views.codes, views.scales = library.view(codes), library.view(scales)
-    views.global_scale = None if global_scale is None else library.view(global_scale)
+    views.codes, views.scales = library.view_new(codes), library.view_new(scales)
+    views.global_scale = None if global_scale is None else library.view_new(global_scale)
     cdef Backend backend = backend_of(view)
     if backend.quantize(&scaling, view, views):
         raise ValueError(
@@ -257,7 +257,7 @@ def dequantize(q, to, out, /):
     cdef bint is_new = out is None
     if is_new:
         out = library.empty(q.codes, target, layout.shape)
-        out_view = library.view(out)
+        out_view = library.view_new(out)
     else:
         out_view = checked_out(out, library, views.codes, "q.codes", target, layout.shape)
     if out_view.count():

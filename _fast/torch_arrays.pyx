@@ -1,5 +1,6 @@
 """The adapter to torch. It is compiled because a small conversion competes with `Tensor.to`."""
 
+from cpython.object cimport PyObject_Call
 from libc.stdint cimport uintptr_t
 
 from dtypes._fast.dlpack cimport Exchange, exchange_of, exchanged_view
@@ -8,7 +9,6 @@ from dtypes._fast.library cimport Library, check_served, element_type
 from dtypes._fast.views cimport View
 
 import torch
-from torch.autograd import forward_ad
 
 from dtypes._fast.library import need_copy
 from dtypes._fast.lookup import translate
@@ -29,10 +29,11 @@ cdef extern from *:
     void advise_huge_pages(uintptr_t start, size_t size)
 
 cdef set PLACEHOLDERS = {getattr(torch, f"{u}int{bits}", None) for u in ("", "u") for bits in range(1, 8)}
-cdef Py_ssize_t HUGE_PAGES_FROM = 4 << 20
+cdef size_t HUGE_PAGES_FROM = 4 << 20
+cdef dict known_keywords = {}
 cdef const Exchange* exchange = exchange_of(torch.Tensor)
 cdef object Tensor = torch.Tensor, Parameter = torch.nn.Parameter, empty_like = torch.empty_like
-cdef object is_grad_enabled = torch.is_grad_enabled
+cdef object is_grad_enabled = torch.is_grad_enabled, forward_ad = torch.autograd.forward_ad
 cdef object increment_version = torch.autograd.graph.increment_version
 cdef object dispatch_modes = torch._C._len_torch_dispatch_stack, is_jit_tracing = torch._C._is_tracing
 cdef object has_func_transforms = torch._C._are_functorch_transforms_active
@@ -79,6 +80,11 @@ def type_of(x):
     return element_type(x.dtype)
 
 
+cdef dict dtype_keywords(NativeType type):
+    """torch takes keywords as a dict, and building one for each call would show in a small cast."""
+    return known_keywords.get(type) or known_keywords.setdefault(type, {"dtype": translate(type, "torch")})
+
+
 cdef class Torch(Library):
     cpdef find_dtype(self, NativeType type):
         found = translate(type, "torch")
@@ -110,7 +116,8 @@ cdef class Torch(Library):
                 pass
         # torch exports its placeholder types as bytes, and a slice of a freed storage at an offset from NULL.
         if (
-            view is None or view.elsewhere is not None or x.dtype is not self.dtype_for(view.type)
+            view is None or view.elsewhere is not None
+            or (view.type.format.itemsize == 1 and x.dtype is not self.dtype_for(view.type))
             or (x.storage_offset() and not x.untyped_storage().nbytes())
         ):
             return Library.view(self, x)  # slower, and says what is wrong in torch's terms
@@ -123,11 +130,17 @@ cdef class Torch(Library):
         return self.view(out)
 
     cpdef empty(self, x, NativeType type, tuple shape):
-        dtype = self.dtype_for(type)
-        result = empty_like(x, dtype=dtype) if shape is None else x.new_empty(shape, dtype=dtype)
-        if result.nbytes >= HUGE_PAGES_FROM and result.is_cpu:
-            advise_huge_pages(result.data_ptr(), result.nbytes)
-        return result
+        if shape is None:
+            return PyObject_Call(empty_like, (x,), dtype_keywords(type))
+        return x.new_empty(shape, dtype=self.dtype_for(type))
+
+    cpdef View view_new(self, result):
+        cdef bint is_plain = exchange and type(result) is Tensor
+        cdef View view = exchanged_view(exchange, result) if is_plain else self.view(result)
+        cdef size_t size = view.count() * view.type.format.itemsize
+        if size >= HUGE_PAGES_FROM and not view.on_cuda:
+            advise_huge_pages(<uintptr_t>view.data, size)
+        return view
 
     cpdef finish(self, result, bint is_new):
         if not is_new:
@@ -136,7 +149,9 @@ cdef class Torch(Library):
 
     cpdef bint intercepts(self, x, out) except -1:
         """Whether autograd, a transform, a tracer or a subclass has to see the call as an operator."""
-        if is_more_than_memory(x) or (isinstance(out, Tensor) and (is_more_than_memory(out) or out.is_neg())):
+        if is_more_than_memory(x):
+            return True
+        if out is not None and isinstance(out, Tensor) and (is_more_than_memory(out) or out.is_neg()):
             return True
         return dispatch_modes() or has_func_transforms() or is_jit_tracing() or forward_ad._current_level >= 0
 
@@ -192,6 +207,9 @@ cdef class Torch(Library):
             array = array.astype(translate(type, "numpy"))
         raw = array.view(translate(carrier(array.itemsize), "numpy"))
         return torch.from_numpy(raw).view(self.dtype_for(type))
+
+    def put_beside(self, x, array):
+        return self.from_numpy(array, None).to(x.device)
 
     def from_device(self, Library source, x, copy):
         cdef bint is_shared = source.view(x).writable

@@ -37,4 +37,4 @@ target_compile_options(kernels PRIVATE --fmad=false)
 
 add_cython_module(cuda binding.pyx)
 target_include_directories(cuda PRIVATE . ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
-target_link_libraries(cuda PRIVATE kernels)
+target_link_libraries(cuda PRIVATE kernels ${CMAKE_DL_LIBS})

@@ -3,6 +3,7 @@
 cimport cython
 from libc.stdint cimport int64_t, uint32_t, uint64_t, uintptr_t
 from libc.string cimport memcpy, memset
+from posix.dlfcn cimport RTLD_LAZY, dlopen, dlsym
 
 from dtypes._fast.backend cimport *
 from dtypes._fast.format cimport Format, NativeType

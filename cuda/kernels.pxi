@@ -24,7 +24,6 @@ cdef extern from "cuda_runtime_api.h" nogil:
     const char* cudaGetErrorName(cudaError_t)
     const char* cudaGetErrorString(cudaError_t)
     cudaError_t cudaGetDeviceCount(int*)
-    cudaError_t cudaGetDevice(int*)
     cudaError_t cudaSetDevice(int)
     cudaError_t cudaDeviceGetAttribute(int*, cudaDeviceAttr, int device)
     cudaError_t cudaStreamIsCapturing(cudaStream_t, cudaStreamCaptureStatus*)

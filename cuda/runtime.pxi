@@ -44,6 +44,15 @@ def memory_bus(int device):
     return attribute(cudaDevAttrMemoryClockRate, device), attribute(cudaDevAttrGlobalMemoryBusWidth, device)
 
 
+# cudaSetDevice creates a context, which takes hundreds of megabytes, so it cannot be what restores the
+# caller's device. The driver's own calls can. They number their statuses as the runtime does.
+ctypedef cudaError_t (*GetContext)(void**) noexcept
+ctypedef cudaError_t (*SetContext)(void*) noexcept
+cdef void* driver = dlopen("libcuda.so.1", RTLD_LAZY)
+cdef GetContext get_context = <GetContext>dlsym(driver, "cuCtxGetCurrent") if driver else NULL
+cdef SetContext set_context = <SetContext>dlsym(driver, "cuCtxSetCurrent") if driver else NULL
+
+
 # A call owns a mailbox while it waits, so threads on different streams do not wait for each other.
 cdef object free_mailboxes = queue.SimpleQueue()
 for number in range(MAILBOXES):
@@ -55,7 +64,8 @@ cdef class Stream:
     """A context in which an array's device is current, for work on the caller's stream."""
 
     cdef cudaStream_t handle
-    cdef int device, previous_device
+    cdef int device
+    cdef void* previous_context
     cdef object mailbox_number
     cdef Mailbox* mailbox
 
@@ -63,16 +73,14 @@ cdef class Stream:
         self.handle, self.device = <cudaStream_t>view.stream, view.device
 
     def __enter__(self):
-        check(cudaGetDevice(&self.previous_device))
-        # Even where the number is the same, as a new thread has no context until it sets a device.
+        check(get_context(&self.previous_context) if get_context else cudaErrorInsufficientDriver)
         check(cudaSetDevice(self.device))
         return self
 
     def __exit__(self, *_):
         if self.mailbox_number is not None:
             free_mailboxes.put(self.mailbox_number)
-        if self.previous_device != self.device:
-            check(cudaSetDevice(self.previous_device))
+        check(set_context(self.previous_context))
 
     cdef int refuse_capture(self, str reason) except -1:
         cdef cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone

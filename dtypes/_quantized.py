@@ -10,6 +10,8 @@ from typing import Any, NoReturn, SupportsIndex
 import numpy as np
 
 import dtypes as dt
+from dtypes._fast.library import element_type, library_of
+from dtypes._fast.numpy_arrays import NUMPY
 from dtypes._fast.scaled import Layout, checked_views, from_parts, layout_of, view_of
 from dtypes._schemes import scheme_named
 
@@ -46,8 +48,9 @@ class Quantized:
         scale_type: object = None,
     ) -> "Quantized":
         row = scheme_named(scheme)
-        codes, scales, global_scale = map(_number_as_array, (codes, scales, global_scale))
+        codes = _number_as_array(codes)
         stored = view_of(codes, "codes").sizes()
+        scales, global_scale = _number_as_array(scales, codes), _number_as_array(global_scale, codes)
         if shape is None:
             shape = (*stored[:-1], stored[-1] * 8 // row.element.bits) if stored else ()
         given = view_of(scales, "scales").type
@@ -124,10 +127,16 @@ class Quantized:
 Quantized.__module__ = "dtypes"  # pickles then name only what is public
 
 
-def _number_as_array(part: Any) -> Any:
+def _number_as_array(part: Any, codes: Any = None) -> Any:
+    """A number goes into the codes' library and onto their device."""
     if isinstance(part, float | int):
         part = dt.cast(part, dt.float32)
-    return np.asarray(part) if isinstance(part, np.generic) else part
+    if not isinstance(part, np.generic):
+        return part
+    library = library_of(codes) or NUMPY
+    if not library.has(type := element_type(part.dtype)):
+        raise library.lacks(type)
+    return library.put_beside(codes, np.asarray(part))
 
 
 def _sizes(shape: Any) -> tuple[int, ...]:

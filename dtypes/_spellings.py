@@ -121,7 +121,8 @@ def describe(code: Code) -> str:
 def _fold(text: str) -> str:
     if len(text) > LONGEST_NAME:
         raise ValueError(f"{text[:40]!r}... is no name: it has more than {LONGEST_NAME} characters.")
-    return "".join(text.split()).lower()
+    # Names from files and web pages bring byte-order marks and zero-width spaces.
+    return re.sub(r"[\s\ufeff\u200b]", "", text).lower()
 
 
 def _custom_format(name: str) -> Type | None:

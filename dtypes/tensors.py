@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass, field
 from typing import Any, SupportsIndex
 
@@ -43,7 +43,7 @@ def _size(value: Any, name: str) -> int:
 
 
 def _sizes(shape: Any, name: str = "shape") -> tuple[int, ...]:
-    if not isinstance(shape, Iterable) or getattr(shape, "ndim", 1) != 1:
+    if not isinstance(shape, Iterable) or isinstance(shape, Set | Mapping) or getattr(shape, "ndim", 1) != 1:
         raise TypeError(
             f"{name} is a {type(shape).__name__}, not a sequence of sizes. For a tensor, pass .shape."
         )

@@ -238,6 +238,16 @@ def test_cupy_answers_on_the_device_of_x(cupy, waits, call):
     assert_same(result, call(values(5, 7).T))
 
 
+def test_a_number_joins_the_device_of_the_codes(cupy):
+    cupy.asarray, codes = cupy.ndarray, np.zeros(4, np.uint8)
+    with cupy.cuda.Device(1):
+        on_second = cupy.ndarray(codes)
+    scales = dt.Quantized("fp8_tensor", on_second, 2.0).scales
+    assert (scales.device.id, scales.get()) == (1, 2)
+    with pytest.raises(TypeError, match="0-d array on that device"):
+        dt.Quantized("fp8_tensor", Producer(codes, device=(CUDA, 0)), 2.0)
+
+
 def test_cupy_refusals(cupy):
     x = cupy.ndarray(values(3))
     with pytest.raises(TypeError, match="CuPy 0 has no int4"):

@@ -136,6 +136,17 @@ def test_constants_under_jit():
     assert_same(jax.jit(lambda: dt.cast(x, "int4"))(), dt.cast(values(3), "int4"))
 
 
+@pytest.mark.parametrize("platform", ["cuda", "tpu"])
+@pytest.mark.parametrize(
+    "function", [noisy, jax.vmap(noisy, (0, None)), jax.value_and_grad(lambda *a: noisy(*a)[0])]
+)
+def test_jit_on_a_device_does_not_go_through_the_host(function, platform):
+    traced = jax.jit(function).trace(jnp.ones(3), 1)
+    traced.lower(lowering_platforms=("cpu",))
+    with pytest.raises(ValueError, match=r"only on the CPU.*outside"):
+        traced.lower(lowering_platforms=(platform,))
+
+
 def check_two_devices():
     first, second = jax.devices()
     mesh, spec, x = jax.sharding.Mesh([first, second], "d"), jax.sharding.PartitionSpec, values(4, 6)
@@ -148,6 +159,10 @@ def check_two_devices():
         for call in (CALLS["cast"], CALLS["stochastic"]):
             assert call(array).sharding == array.sharding
             assert_same(jax.jit(call)(array), call(x))
+        q = dt.quantize(array, "nvfp4")
+        assert (
+            dt.Quantized("nvfp4", q.codes, q.scales, global_scale=2).global_scale.devices() == array.devices()
+        )
     assert not dt.cast(jnp.ones(3), E4M3).committed
     assert dt.cast(jax.device_put(x, first), E4M3).committed
 

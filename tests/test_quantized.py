@@ -188,3 +188,14 @@ def test_parts_that_were_resized_in_place_are_not_read():
     for call in (dt.dequantize, lambda q: dt.error_report(X, q)):
         with pytest.raises(ValueError, match=r"\(1, 1\)"):
             call(q)
+
+
+@pytest.mark.parametrize("library", ["torch", "jax"])
+@pytest.mark.parametrize("number", [2, 2.0, np.float32(2)])
+def test_a_number_joins_the_library_of_the_codes(library, number):
+    pytest.importorskip(library)
+    share = getattr(dt, f"as_{library}")
+    codes = share(NVFP4.codes)
+    q = dt.Quantized("nvfp4", codes, share(NVFP4.scales), global_scale=number)
+    for part in (q.global_scale, dt.Quantized("fp8_tensor", codes, number).scales):
+        assert (type(part), dt.dtype(part.dtype), float(part)) == (type(codes), dt.float32, 2)

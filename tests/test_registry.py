@@ -335,3 +335,8 @@ def test_the_cross_reference_in_the_docs_is_current():
     updated = runpy.run_path(str(DOCS / "update_type_codes.py"))["updated"]
     assert updated(page) == page, "Run python docs/update_type_codes.py"
     assert updated(re.sub("CUDA_R_16BF = 14", "stale", page)) == page
+
+
+@pytest.mark.parametrize("name", ["\ufeffbf16\r\n", "bf16\u200b", "\xa0bf16"])
+def test_invisible_characters_are_spaces(name):
+    assert dt.dtype(name) is dt.bfloat16

@@ -182,3 +182,9 @@ def test_set_attrs_sets_all_or_nothing():
     with pytest.raises(TypeError, match="'b'"):
         tensors.set_attrs(x, {"a": 1, "b": 2})
     assert not hasattr(x, "a")
+
+
+@pytest.mark.parametrize("shape", [{3, 1}, {3: 1}])
+def test_a_shape_has_an_order(shape):
+    with pytest.raises(TypeError, match="not a sequence of sizes"):
+        dt.tensors.tensorrt_dims(shape)

@@ -257,3 +257,30 @@ def test_planted_faults_are_found_within_100_examples(fault, source, to):
     assert not any(is_caught(numpy_type(source).type(x)) for x in (0, 1.5, -3, 1.001, math.inf, math.nan))
     for seed in range(5):
         assert is_caught(first_example(testing.hard_inputs(to, source), is_caught, seed))
+
+
+@pytest.mark.parametrize("library", ["torch", "jax"])
+@pytest.mark.parametrize("name", ["bfloat16", "float8_e4m3fn"])
+def test_ulps_of_other_libraries(library, name):
+    pytest.importorskip(library)
+    share = getattr(dt, f"as_{library}")
+    a, b = share(dt.cast([1, 2], name)), share(dt.cast([1, 4], name))
+    if library == "torch":
+        a.requires_grad_()
+    assert testing.ulp_distance(a, b).tolist() == [0, 2 ** dt.dtype(name).mantissa_bits]
+    with pytest.raises(AssertionError, match=r"\[1\] \d+ ulps: actual 2.0"):
+        testing.assert_within_ulps(a, b)
+
+
+def test_ulps_of_lists_that_numpy_would_round():
+    above_a_tie = 2**60 + 2**36 + 1
+    assert testing.ulp_distance([2.0**60, 0.5], [above_a_tie, 0.5], "float32").tolist() == [1, 0]
+    assert testing.ulp_distance([2**60 + 1, math.nan], [2**60, 0], "int64").tolist() == [1, math.inf]
+    assert testing.ulp_distance(2.0**70, 2**70, "float32") == 0
+    testing.assert_within_ulps(np.float32([2**70] * 2), 2**70)
+    with pytest.raises(AssertionError, match=f"is {2**60 + 1}, which is not a value"):
+        testing.assert_within_ulps([2**60 + 1, 0.5], [2**60, 0.5], type="float32")
+    with pytest.raises(TypeError, match="as type="):
+        testing.ulp_distance([2**60 + 1, 0.5], 0)
+    with pytest.raises(TypeError, match="goes in type="):
+        testing.assert_within_ulps(1.0, 1.0, "bf16")

@@ -38,6 +38,10 @@ class CuPy(Library):
         with x.device:
             return super().pad(x, count, axis)
 
+    def put_beside(self, x: Any, array: NDArray[Any]) -> Any:
+        with x.device:
+            return cupy.asarray(array)
+
     def to_numpy(self, x: Any, copy: bool | None) -> NDArray[Any]:
         need_copy(copy, "the array is on a GPU")
         array: NDArray[Any] = x.get()

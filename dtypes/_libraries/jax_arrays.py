@@ -1,6 +1,7 @@
 """The adapter to JAX, whose arrays are immutable, may span devices, and pack types narrower than a byte."""
 
 import math
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import jax
@@ -22,9 +23,9 @@ from dtypes._types import Type
 
 _ALIGNMENT = 64  # in bytes, of host memory that JAX adopts without a copy
 
-
 # What `jax.device_put` calls, after checks that take as long as converting half a million elements.
 _put_directly = getattr(xla_client, "batched_device_put", None)
+_description = lru_cache(256)(jax.core.ShapedArray)
 
 
 class Unfinished(NamedTuple):
@@ -43,9 +44,10 @@ def _is_on_one_device(x: Any) -> bool:
     return isinstance(x.sharding, SingleDeviceSharding)
 
 
-def _device(x: Any) -> Any:
-    """The one device that converts x."""
-    return x.device if _is_on_one_device(x) else min(x.devices(), key=lambda device: device.id)
+@lru_cache(64)
+def _device(sharding: Any) -> Any:
+    """The one device that converts an array with this sharding."""
+    return min(sharding.device_set, key=lambda device: device.id)
 
 
 def _aligned_empty(shape: tuple[int, ...], descriptor: np.dtype[Any]) -> NDArray[Any]:
@@ -94,10 +96,10 @@ class Jax(Library):
     def place(self, x: Any) -> tuple[str, int]:
         if isinstance(x, Tracer):
             raise TypeError("A traced JAX array has no memory yet. Call this outside jit, vmap and grad.")
-        device = _device(x)
-        if device.platform == "gpu":
+        device = _device(x.sharding)
+        if (platform := device.platform) == "gpu":
             return place_of(*x.addressable_data(0).__dlpack_device__())
-        return device.platform, 0 if device.platform == "cpu" else device.id
+        return platform, 0 if platform == "cpu" else device.id
 
     def locate(self, x: Any) -> View:
         on_cpu = self.place(x)[0] == "cpu"
@@ -106,15 +108,13 @@ class Jax(Library):
         return NUMPY.view(np.asarray(x)) if on_cpu else exported_view(x)
 
     def view(self, x: Any) -> View:
-        if isinstance(x, Unfinished):
-            return x.view
         kind = self.place(x)[0]
-        check_served(kind)
         type = element_type(x.dtype)
         if kind == "cpu":
             return NUMPY.view(np.asarray(x))
+        check_served(kind)
         with jax.ensure_compile_time_eval():
-            x = jax.device_put(x, _device(x))
+            x = jax.device_put(x, _device(x.sharding))
             if _is_packed(type):
                 x = jax.lax.bitcast_convert_type(x, f"uint{type.bits}").astype(np.uint8)
         return _view_as(exported_view(x), type, False)
@@ -127,26 +127,27 @@ class Jax(Library):
         if self.place(x)[0] == "cpu":
             array = _aligned_empty(shape, self.dtype_for(type))
             return Unfinished(array, NUMPY.view(array), x)
-        with jax.ensure_compile_time_eval(), jax.default_device(_device(x)):
+        with jax.ensure_compile_time_eval(), jax.default_device(_device(x.sharding)):
             fresh = jnp.zeros(shape, np.uint8 if _is_packed(type) else self.dtype_for(type))
         return Unfinished(fresh, _view_as(exported_view(fresh), type, True), x)
 
+    def view_new(self, result: Unfinished) -> View:
+        return result.view
+
     def finish(self, result: Any, is_new: bool) -> Any:
-        if not is_new:
-            return result
         array, view, like = result
+        if _put_directly and isinstance(array, np.ndarray) and _is_on_one_device(like):
+            sharding, description = like.sharding, _description(array.shape, array.dtype)
+            return _put_directly(description, sharding, [array], [_device(sharding)], like.committed)
         wait_for(view)
         if array.dtype != self.dtype_for(view.type):
             array = jax.lax.bitcast_convert_type(
                 array.astype(f"uint{view.type.bits}"), self.dtype_for(view.type)
             )
-        if _put_directly and _is_on_one_device(like) and isinstance(array, np.ndarray):
-            description = jax.core.ShapedArray(array.shape, array.dtype)
-            return _put_directly(description, like.sharding, [array], [like.device], like.committed)
         if like.committed:
             return jax.device_put(array, _sharding_for(array.shape, like))
         # Like JAX's own results, this one stays free to join arrays on other devices.
-        with jax.default_device(_device(like)):
+        with jax.default_device(_device(like.sharding)):
             return jax.device_put(array)
 
     def intercepts(self, x: Any, out: Any) -> bool:
@@ -180,7 +181,7 @@ class Jax(Library):
     def exportable(self, x: Any, copy: bool | None) -> Any:
         if obstacle := self._obstacle(x):
             need_copy(copy, obstacle)
-            return jax.device_put(x, _device(x))
+            return jax.device_put(x, _device(x.sharding))
         return x
 
     def to_numpy(self, x: Any, copy: bool | None) -> NDArray[Any]:
@@ -201,6 +202,9 @@ class Jax(Library):
             array[...] = given
         with jax.default_device("cpu"):
             return jax.device_put(array)
+
+    def put_beside(self, x: Any, array: NDArray[Any]) -> Any:
+        return self.finish(Unfinished(array, NUMPY.view(array), x), True)
 
     def from_device(self, source: Library, x: Any, copy: bool | None) -> Any:
         x = source.exportable(x, copy)

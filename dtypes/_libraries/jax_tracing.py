@@ -1,13 +1,37 @@
 """Conversions under jit, vmap and grad: a callback to the CPU, with a straight-through derivative."""
 
-from typing import Any
+from typing import Any, NoReturn
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.extend.core import Primitive
+from jax.interpreters import batching, mlir
 
 from dtypes._fast.library import Library, element_type
 from dtypes._libraries.call import Call
+
+
+def _refuse_device(*_: Any) -> NoReturn:
+    raise ValueError(
+        "Under jit and vmap, dtypes converts only on the CPU: a device's array would be copied to the host "
+        "and back. Convert it outside the transformed function."
+    )
+
+
+def _check_device(x: Any) -> Any:
+    if isinstance(x, jax.Array) and any(device.platform != "cpu" for device in x.devices()):
+        _refuse_device()
+    return x
+
+
+# The identity on the CPU, and an error elsewhere. A tracer has no device, so only its lowering can tell.
+_ON_CPU = Primitive("dtypes_on_cpu")
+_ON_CPU.def_impl(_check_device)
+_ON_CPU.def_abstract_eval(lambda x: x)
+batching.defvectorized(_ON_CPU)
+mlir.register_lowering(_ON_CPU, lambda _, x: [x], platform="cpu")
+mlir.register_lowering(_ON_CPU, _refuse_device)
 
 
 def is_staging() -> bool:
@@ -36,7 +60,7 @@ def convert_traced(library: Library, call: Call, x: Any) -> Any:
     type, shape = call.result(library, source, x.shape)
     result = jax.ShapeDtypeStruct(shape, library.dtype_for(type))
     # Random bits and the rows of a packed scalar depend on where an element is, so those go one by one.
-    batching = "sequential" if traced or call.is_random or (call.packed and not x.shape) else "expand_dims"
+    method = "sequential" if traced or call.is_random or (call.packed and not x.shape) else "expand_dims"
 
     def run(x: Any, keywords: dict[str, Any]) -> Any:
         return call._replace(**{name: np.asarray(value).item() for name, value in keywords.items()}).run(
@@ -45,7 +69,8 @@ def convert_traced(library: Library, call: Call, x: Any) -> Any:
 
     def convert(x: Any, keywords: dict[str, Any]) -> Any:
         if any(isinstance(value, jax.core.Tracer) for value in (x, *keywords.values())):
-            return _varying_like(jax.pure_callback(run, result, x, keywords, vmap_method=batching), x)
+            converted = jax.pure_callback(run, result, _ON_CPU.bind(x), keywords, vmap_method=method)
+            return _varying_like(converted, x)
         return library.convert(call._replace(**keywords), jnp.asarray(x), None)
 
     if not (call.keeps_values and source.kind == type.kind == "float"):

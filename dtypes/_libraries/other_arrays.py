@@ -36,6 +36,12 @@ class OtherArrays(Library):
         self._require_cpu(x, "Pass out=, or convert x to torch, JAX or CuPy.")
         return NUMPY.empty(None, type, self.view(x).sizes() if shape is None else shape)
 
+    def finish(self, result: Any, is_new: bool) -> Any:
+        # A view comes from `convert`, which does its own waiting.
+        if not (is_new or isinstance(result, View)) and self.place(result)[0] == "cuda":
+            wait_for(exported_view(result))
+        return result
+
     def intercepts(self, x: Any, out: Any) -> bool:
         return True
 
@@ -51,7 +57,8 @@ class OtherArrays(Library):
         try:
             call.run(view, out_view)
         finally:
-            writer.finish(out, False)
+            if writer is not self:  # ours would only wait twice
+                writer.finish(out, False)
         wait_for(view)
         return out
 
@@ -62,6 +69,10 @@ class OtherArrays(Library):
     def pad(self, x: Any, count: int, axis: int) -> Any:
         self._require_cpu(x, "Convert x to torch, JAX or CuPy.")
         return NUMPY.pad(self.to_numpy(x, None), count, axis)
+
+    def put_beside(self, x: Any, array: NDArray[Any]) -> Any:
+        self._require_cpu(x, "Pass a 0-d array on that device in place of the number.")
+        return array
 
     def to_numpy(self, x: Any, copy: bool | None) -> NDArray[Any]:
         kind = self.place(x)[0]

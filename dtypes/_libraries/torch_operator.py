@@ -65,7 +65,9 @@ def _keeps_layout(call: Call) -> bool:
 def _kernel(x: torch.Tensor, *arguments: Any) -> Any:
     call = _call(arguments)
     type, shape = _result(call, x)
-    return call.run(x, LIBRARY.empty(x, type, None if _keeps_layout(call) else shape))
+    result = LIBRARY.empty(x, type, None if _keeps_layout(call) else shape)
+    LIBRARY.view_new(result)  # asks for huge pages
+    return call.run(x, result)
 
 
 @torch.library.register_fake("dtypes::convert")

@@ -1,11 +1,14 @@
 """Comparison in units in the last place."""
 
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 import dtypes as dt
+from dtypes._fast.library import library_of
+from dtypes._python_values import as_values
 from dtypes.testing._values import sign_bit
 
 _ROWS_SHOWN = 5
@@ -18,8 +21,23 @@ class _Rounded(NamedTuple):
     is_nan: NDArray[np.bool]
 
 
+def _operand(x: object) -> NDArray[Any]:
+    """Exactly x's values. A list that no NumPy type holds stays one of objects."""
+    return as_values(x) if library_of(x) is None else dt.as_numpy(x)
+
+
+def _convertible(x: NDArray[Any]) -> object:
+    return x.tolist() if x.dtype == object else x
+
+
+def _type_of(x: NDArray[Any], given: object) -> dt.Type:
+    if given is None and x.dtype == object:
+        raise TypeError("No one type holds all the numbers of the first operand. Say which to use, as type=.")
+    return dt.dtype(x.dtype if given is None else given)
+
+
 def _round(x: NDArray[Any], t: dt.Type) -> _Rounded:
-    codes = dt.encode(x, t, nan=None if t.has_nan else 0)
+    codes = np.asarray(dt.encode(_convertible(x), t, nan=None if t.has_nan else 0), f"u{t.itemsize}")
     with np.errstate(invalid="ignore"):  # signalling NaNs
         is_nan = np.isnan(dt.decode(codes, t)) if t.has_nan else x != x
     return _Rounded(codes.astype(np.uint64), is_nan)
@@ -46,8 +64,8 @@ def ulp_distance(a: object, b: object, type: object = None) -> NDArray[np.float6
     `type` defaults to that of `a`. The two zeros are 0 apart, and so are two NaNs. Inf is one step beyond
     `max`. A NaN is infinitely far from any number, which is why the result is float64.
     """
-    a, b = np.asanyarray(a), np.asanyarray(b)
-    t = dt.dtype(a.dtype if type is None else type)
+    a, b = _operand(a), _operand(b)
+    t = _type_of(a, type)
     return _distance(_round(a, t), _round(b, t), t)[()]
 
 
@@ -58,22 +76,24 @@ def assert_within_ulps(actual: object, expected: object, ulps: float = 0, *, typ
     and is rounded to nearest. It has the shape of `actual`, or is a single number.
     """
     __tracebackhide__ = True
+    if not isinstance(ulps, Real):
+        raise TypeError(f"ulps={ulps!r} is not a number. A type goes in type=.")
     if not 0 <= ulps < np.inf:
         raise ValueError(f"ulps={ulps!r} is not a tolerance. Use a finite number, 0 or more.")
-    actual, expected = np.asanyarray(actual), np.asanyarray(expected)
+    actual, expected = _operand(actual), _operand(expected)
     if expected.ndim and expected.shape != actual.shape:
         raise AssertionError(f"actual has shape {actual.shape}, and expected has shape {expected.shape}.")
-    t = dt.dtype(actual.dtype if type is None else type)
+    t = _type_of(actual, type)
 
     # Rounding `actual` would hide the very fault of a result that was never rounded.
-    exact = dt.is_exact(actual, t)
-    if not exact.all():
+    exact = dt.is_exact(_convertible(actual), t)
+    if not np.all(exact):
         index = np.unravel_index(np.argmin(exact), actual.shape)
         raise AssertionError(
             f"actual{_subscript(index)} is {actual.item(index)}, which is not a value of {t}."
         )
 
-    got, wanted = _round(actual, t), _round(np.broadcast_to(expected, actual.shape, subok=True), t)
+    got, wanted = _round(actual, t), _round(np.broadcast_to(expected, actual.shape), t)
     distance = _distance(got, wanted, t)
     failing = np.flatnonzero(distance > ulps)
     if failing.size:

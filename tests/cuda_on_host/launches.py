@@ -38,8 +38,9 @@ def x():
 
 @pytest.mark.parametrize("name", CALLS)
 def test_a_call_is_captured_on_the_arrays_device_and_never_waits(name, x):
-    runtime.capturing = 1
+    runtime.capturing, runtime.contexts = 1, 0
     CALLS[name](x)
+    assert runtime.contexts == 1 << DeviceArray.ordinal
     assert runtime.launches >= 2
     assert runtime.waits == 0
     assert (runtime.launch_device, runtime.device) == (DeviceArray.ordinal, 0)
@@ -84,6 +85,17 @@ def test_an_unknown_producer_is_served_in_place_and_waited_for(x, monkeypatch):
     out = np.zeros(x.shape, np.float16)
     monkeypatch.setattr(runtime, "stream", 0)
     dt.cast(Producer(np.asarray(x), device=(CUDA, 1)), "float16", out=Producer(out, device=(CUDA, 1)))
+    assert (out == 1).all()
+    assert (runtime.launch_device, runtime.waits) == (1, 1)
+
+
+@pytest.mark.usefixtures("x")
+def test_dequantizing_into_an_unknown_producer_waits(monkeypatch):
+    out = np.zeros(DENSE_AND_TAIL, np.float32)
+    monkeypatch.setattr(runtime, "stream", 0)
+    parts = (MXFP4.codes, MXFP4.scales, out)
+    codes, scales, target = (Producer(part, device=(CUDA, 1)) for part in parts)
+    dt.dequantize(dt.Quantized("mxfp4", codes, scales), out=target)
     assert (out == 1).all()
     assert (runtime.launch_device, runtime.waits) == (1, 1)
 

@@ -18,7 +18,7 @@ class Runtime(ctypes.Structure):
         (name, ctypes.c_long)
         for name in (
             *("device", "devices", "capturing", "calls", "failing_call"),
-            *("launches", "waits", "launch_device", "stream"),
+            *("launches", "waits", "launch_device", "stream", "contexts"),
         )
     )
 

@@ -2,14 +2,15 @@
 #pragma once
 
 #include <cuda_runtime_api.h>
+#include <dlfcn.h>
 
 #include <cstring>
 
 #undef __launch_bounds__
 #define __launch_bounds__(...)
 
-// What plugin.py sets and reads, field for field.
-struct Runtime { long device, devices, capturing, calls, failing_call, launches, waits, launch_device, stream; };
+// What plugin.py sets and reads, field for field. `contexts` has a bit for each device that was given one.
+struct Runtime { long device, devices, capturing, calls, failing_call, launches, waits, launch_device, stream, contexts; };
 extern "C" { inline Runtime runtime __attribute__((used)) = {0, 2}; }
 
 inline uint3 blockIdx, threadIdx;
@@ -44,8 +45,7 @@ cudaError_t cudaLaunchKernel(void (*kernel)(Body), dim3 grid, dim3 block, void**
 inline const char* cudaGetErrorName(cudaError_t status) { return status == cudaErrorUnknown ? "cudaErrorUnknown" : "other"; }
 inline const char* cudaGetErrorString(cudaError_t) { return "on the host"; }
 inline cudaError_t cudaGetDeviceCount(int* count) { return *count = runtime.devices, cudaSuccess; }
-inline cudaError_t cudaGetDevice(int* device) { return *device = runtime.device, next_status(); }
-inline cudaError_t cudaSetDevice(int device) { return runtime.device = device, next_status(); }
+inline cudaError_t cudaSetDevice(int device) { return runtime.contexts |= 1 << (runtime.device = device), next_status(); }
 inline cudaError_t cudaGetSymbolAddress(void** to, const void* symbol) { return *to = (void*)symbol, next_status(); }
 inline cudaError_t cudaStreamSynchronize(cudaStream_t stream) { return ++runtime.waits, enqueue(stream); }
 
@@ -65,3 +65,9 @@ inline cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr which, int)
   *value = which == cudaDevAttrMemoryClockRate ? 2500000 : which == cudaDevAttrGlobalMemoryBusWidth ? 4096 : 9;
   return next_status();
 }
+
+// The driver, for which a device's number stands for its context.
+inline cudaError_t get_current(long* context) { return *context = runtime.device, next_status(); }
+inline cudaError_t set_current(long context) { return runtime.device = context, next_status(); }
+#define dlopen(...) (&runtime)
+#define dlsym(library, name) (strcmp(name, "cuCtxGetCurrent") ? (void*)set_current : (void*)get_current)

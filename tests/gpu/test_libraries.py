@@ -99,6 +99,12 @@ def test_jax_packed_types(jax, name):
     assert_same(dt.cast(narrow, "float32"), dt.cast(values(5, 7), name).astype(np.float32))
 
 
+@pytest.mark.parametrize("transform", ["jit", "vmap"])
+def test_jax_transforms_refuse_the_device(jax, transform):
+    with pytest.raises(ValueError, match="only on the CPU"):
+        getattr(jax, transform)(CALLS["cast"])(jax.numpy.ones((2, 2)))
+
+
 def test_jax_work_is_ordered_on_both_sides(jax):
     ones = jax.numpy.ones((8192, 8192))
     for scale in (1, 2, 4):

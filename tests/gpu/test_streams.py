@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from checks import run_python
 
 import dtypes as dt
 
@@ -65,6 +66,12 @@ def test_another_device_than_the_current():
     result = dt.encode(torch.ones(10_000, device="cuda:1"), FP4)
     assert (result.device.index, torch.cuda.current_device()) == (1, 0)
     assert (result == 2).all()
+
+
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="one device")
+def test_no_context_is_created_on_the_first_device():
+    code = "import torch, dtypes as dt; dt.cast(torch.ones(9, device='cuda:1'), 'bf16')\n"
+    assert run_python("-c", code + "print(torch._C._cuda_hasPrimaryContext(0))").stdout == "False\n"
 
 
 def test_memory_bandwidth_is_in_gigabytes_a_second():
