@@ -100,6 +100,10 @@ cdef class Library:
         """Whether a conversion is more than reading and writing memory, and so goes to `convert`."""
         return False
 
+    cpdef int check_untraced(self, str function) except -1:
+        """For functions that are no operator: a tracer would record their allocations, but not their work."""
+        return 0
+
     def convert(self, call, x, out):
         raise NotImplementedError
 

@@ -208,6 +208,7 @@ cpdef from_parts(quantized_class, Layout layout, codes, scales, global_scale):
 def quantize(quantized_class, x, scheme, axis, scale_rule, amax, scale_type, rounding, seed, offset, /):
     x = as_array(x)
     cdef Library library = library_of(x)
+    library.check_untraced("quantize")
     cdef View view = view_of(x)
     cdef Layout layout = layout_of(scheme, view.sizes(), axis, scale_rule, scale_type)
     cdef Scaling scaling = layout.scaling
@@ -247,6 +248,7 @@ def largest_product(NativeType to):
 def dequantize(q, to, out, /):
     cdef Layout layout = q._layout
     cdef Library library = library_of(q.codes)
+    library.check_untraced("dequantize")
     cdef Scaled views = checked_views(q)
     cdef NativeType target = dtype(to)
     cdef Scaling scaling = layout.scaling

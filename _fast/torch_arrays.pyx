@@ -30,6 +30,7 @@ cdef extern from *:
 
 cdef set PLACEHOLDERS = {getattr(torch, f"{u}int{bits}", None) for u in ("", "u") for bits in range(1, 8)}
 cdef size_t HUGE_PAGES_FROM = 4 << 20
+cdef object PROXY_MODE = torch._C._TorchDispatchModeKey.PROXY
 cdef dict known_keywords = {}
 cdef const Exchange* exchange = exchange_of(torch.Tensor)
 cdef object Tensor = torch.Tensor, Parameter = torch.nn.Parameter, empty_like = torch.empty_like
@@ -132,6 +133,9 @@ cdef class Torch(Library):
     cpdef empty(self, x, NativeType type, tuple shape):
         if shape is None:
             return PyObject_Call(empty_like, (x,), dtype_keywords(type))
+        if has_func_transforms():  # torch.func.grad would wrap the new tensor, and so hide its memory
+            with torch._C._DisableFuncTorch():
+                return x.new_empty(shape, dtype=self.dtype_for(type))
         return x.new_empty(shape, dtype=self.dtype_for(type))
 
     cpdef View view_new(self, result):
@@ -154,6 +158,11 @@ cdef class Torch(Library):
         if out is not None and isinstance(out, Tensor) and (is_more_than_memory(out) or out.is_neg()):
             return True
         return dispatch_modes() or has_func_transforms() or is_jit_tracing() or forward_ad._current_level >= 0
+
+    cpdef int check_untraced(self, str function) except -1:
+        if is_jit_tracing() or (dispatch_modes() and torch._C._get_dispatch_mode(PROXY_MODE) is not None):
+            raise TypeError(f"A trace cannot record {function}. Call it outside torch.jit.trace and make_fx.")
+        return 0
 
     def convert(self, call, x, out):
         from dtypes._libraries.torch_operator import convert

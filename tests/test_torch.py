@@ -319,3 +319,21 @@ def test_a_large_result_asks_for_huge_pages():
     regions = re.findall(r"(?ms)^(\w+)-(\w+) .*?^VmFlags:(.*?)$", Path("/proc/self/smaps").read_text())
     (flags,) = (flags for start, end, flags in regions if int(start, 16) <= middle < int(end, 16))
     assert "hg" in flags.split()
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize(
+    "trace", [torch.jit.trace, lambda function, x: torch.fx.experimental.proxy_tensor.make_fx(function)(x)]
+)
+def test_a_trace_does_not_leave_out_scaled_formats(trace):
+    x = torch.ones(32)
+    q = dt.quantize(x, "mxfp4")
+    with pytest.raises(TypeError, match="cannot record quantize"):
+        trace(lambda x: dt.quantize(x, "mxfp4").codes, x)
+    with pytest.raises(TypeError, match="cannot record dequantize"):
+        trace(lambda x: x + dt.dequantize(q), x)
+
+
+def test_a_constant_is_dequantized_under_func_grad():
+    q = dt.quantize(torch.full((32,), 3.0), "mxfp4")
+    assert (torch.func.grad(lambda x: (x * dt.dequantize(q)).sum())(torch.ones(32)) == 3).all()
