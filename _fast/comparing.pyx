@@ -43,7 +43,9 @@ ctypedef struct Scratch:
     char[64] values  # and on, as far as they need
 
 
-cdef void compare_tile(void* context, const Sweep* sweep, const char* elements, size_t start, size_t count) noexcept nogil:
+cdef void compare_tile(
+    void* context, const Sweep* sweep, const char* elements, size_t start, size_t count
+) noexcept nogil:
     cdef Scratch* scratch = <Scratch*>context
     cdef const Job* job = scratch.job
     loops.sweep_blocks(sweep, FROM_ELEMENTS, <char*>BFLOAT16_ONES, start, count, <char*>scratch.decoded)

@@ -47,7 +47,8 @@ cdef void open_decoding(Decoding* decoding, const Scaling* scaling, Scaled q, si
     start_plan(&decoding.from_codes, loops, 1)
     add_conversion(&decoding.from_codes, scaling.element, &BFLOAT16.format, default_options())
     use_tables(&decoding.from_codes, count)
-    open_values(&decoding.scales, q.scales, scaling.scale if scaling.rule.kind == ScaleKind.mx else &FLOAT32.format, NULL)
+    cdef bint as_codes = scaling.rule.kind == ScaleKind.mx
+    open_values(&decoding.scales, q.scales, scaling.scale if as_codes else &FLOAT32.format, NULL)
 
 
 cdef void decode_unit(
@@ -78,7 +79,9 @@ cdef void decode_unit(
             start += count
 
 
-cdef void write_tile(void* context, const Sweep* sweep, const char* elements, size_t start, size_t count) noexcept nogil:
+cdef void write_tile(
+    void* context, const Sweep* sweep, const char* elements, size_t start, size_t count
+) noexcept nogil:
     cdef Scratch* scratch = <Scratch*>context
     cdef const Job* job = scratch.job
     cdef char* results = place_for(&job.out, start, scratch.results)

@@ -98,8 +98,9 @@ cdef bint quantize_unit(const void* erased, size_t task, char* memory) noexcept 
         loops.sweep_blocks(&sweep, MEASURE, values, unit.start, unit.length, NULL)
     else:
         visit(job, &sweep, unit, True, scratch)
-    if sweep.rule.kind != ScaleKind.mx and loops.largest_magnitude(<char*>sweep.table, 4, unit.blocks) >= FLOAT_INFINITY:
-        return True
+    if sweep.rule.kind != ScaleKind.mx:
+        if loops.largest_magnitude(<char*>sweep.table, 4, unit.blocks) >= FLOAT_INFINITY:
+            return True
     store_scales(job, &sweep, unit.blocks, job.scales + unit.first_block * job.to_scale.result_size)
     if values:
         encode_run(job, &sweep, values, unit.start, unit.start + unit.length, scratch)

@@ -99,6 +99,12 @@ template <> DTYPES_INLINE Lanes32 shift_right_far(Lanes32 value, Lanes32 shift) 
 }
 #endif
 
+#ifdef __AVX512VBMI__
+template <> DTYPES_INLINE Lanes16 shift_right_far(Lanes16 value, Lanes16 shift) {
+  return Lanes16(_mm512_srlv_epi16(Native(value), Native(shift)));
+}
+#endif
+
 constexpr int even_lane(int i) { return 2 * i; }
 constexpr int odd_lane(int i) { return 2 * i + 1; }
 

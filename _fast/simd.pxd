@@ -13,6 +13,8 @@ cdef extern from "hardware.h" namespace "dtypes" nogil:
     cppclass Lanes16:
         Lanes16 operator<<(int)
         Lanes16 operator&(Lanes16)
+        Lanes16 operator^(Lanes16)
+        Lanes16 operator~()
     cppclass Lanes32:
         Lanes32 operator<<(int)
         Lanes32 operator&(Lanes32)
@@ -39,6 +41,7 @@ cdef extern from "hardware.h" namespace "dtypes" nogil:
     To reinterpret[To, From](From)
     U all[U](uint64_t value)
     U repeat_like[U](U like, uint64_t value)
+    U lesser[U](U, U)
     U greater[U](U, U)
     bint any_above[U](U, uint64_t limit)
     U load[U](const void*)
@@ -49,6 +52,8 @@ cdef extern from "hardware.h" namespace "dtypes" nogil:
     U fold[U](Split[U])
 
     Split[U] locate[U](U bits, const Rule&, bint exact_fraction)
+    Split[Lanes16] locate_halves "dtypes::locate"(Lanes16 bits, const Rule&, bint exact_fraction, Lanes16 below)
+    Rule for_top_half(Rule)
     Split[U] locate_integer[U](U& bits, bint is_signed)
     U encode[U](U bits, Split[U], const Rule&)
     U encode_randomly[U](U bits, Split[U], U random, const Rule&)

@@ -100,7 +100,7 @@ cdef void copy_plane(const item_t* first, char* result, Axis rows, Axis columns)
             copy_plane(<const item_t*>source, result, columns, rows)
         return
 
-    for row in range(rows.size):
+    for _ in range(rows.size):
         # Constant strides let the compiler vectorise the common slices.
         if result_step != size:
             copy_row(<const item_t*>source, result, n, step, result_step)

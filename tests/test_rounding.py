@@ -306,3 +306,16 @@ def test_the_oracle_draws_the_published_splitmix64_sequence():
     # Seed 0 mixes to state 0, whose first and third outputs are 0xE220A8397B1DCDAF and 0x06C45D188009454F.
     assert [oracle.draw(0, index) for index in range(4)] == [0x7B1DCD, 0xE220A8, 0x800945, 0x06C45D]
     assert math.isclose(oracle.draw(5, np.arange(2**16, dtype=np.uint64)).mean(), 2**23, rel_tol=0.01)
+
+
+@pytest.mark.parametrize("to", [dt.bfloat16, dt.float8_e4m3fn, dt.float4_e2m1fn], ids=str)
+@pytest.mark.parametrize("every", [1, 3001])
+def test_a_fraction_next_to_its_random_number_is_decided_by_the_last_bit(to, every):
+    dropped = 23 - to.mantissa_bits
+    draws = oracle.draw(7, np.arange(20_000, dtype=np.uint64)).astype(np.int64)
+    fractions = (draws >> (24 - dropped)) ^ (1 << (dropped - 1))
+    close = (draws[::every] >> (24 - dropped)) + np.arange(len(draws[::every])) % 2
+    fractions[::every] = np.minimum(close, 2**dropped - 1)
+    x = (0x3F800000 + fractions).astype(np.uint32).view(np.float32)
+    expected = dt.encode(1.0, to) + (fractions << (24 - dropped) > draws)
+    assert np.array_equal(dt.encode(x, to, rounding="stochastic", seed=7), expected)

@@ -10,6 +10,8 @@ from dtypes._fast.rule cimport Decoder, Rule, Target, mix, random_state
 from dtypes._fast.scaling cimport *
 from dtypes._fast.stages cimport *
 
+include "rounding.pxi"
+include "stochastic.pxi"
 include "floats.pxi"
 include "integers.pxi"
 include "tables.pxi"

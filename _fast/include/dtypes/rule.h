@@ -104,9 +104,17 @@ DTYPES_INLINE constexpr Rule make_rule(Carrier from, const Format& to, Rounding 
   r.for_infinity = saturation == Saturation::all ? r.largest[0] : visible_overflow;
   r.for_nan = r.for_negative = to.has_nan ? nan_code(to) : 0;
   r.for_zero = to.has_zero || saturation != Saturation::none ? 0 : r.for_nan;
-  set_mode(r, mode, uint64_t{1} << (from.width() - 1), saturation == Saturation::none ? visible_overflow : r.largest[0]);
+  const uint64_t overflow = saturation == Saturation::none ? visible_overflow : r.largest[0];
+  set_mode(r, mode, uint64_t{1} << (from.width() - 1), overflow);
   r.infinity_overflows = r.limit[0] == r.for_infinity && r.limit[1] == r.for_infinity &&
                          (r.infinity - r.normal_base) >> (r.exponent_shift - grid_bits(to, from)) > r.largest[0];
+  return r;
+}
+
+// A stochastic rule for float32, moved onto its top 16 bits.
+DTYPES_INLINE constexpr Rule for_top_half(Rule r) {
+  r.exponent_shift -= 16, r.subnormal_shift -= 16;
+  r.exponent_one >>= 16, r.infinity >>= 16, r.normal_base >>= 16;
   return r;
 }
 
