@@ -63,6 +63,7 @@ def test_info(run):
     )
     assert data["systems"]["cnnl"] == {"name": "CNNL_DTYPE_BFLOAT16", "number": 17, "one_way": False}
     assert "--system" in run("info", "14", status=1)
+    assert "elements are float4_e2m1fn" in run("info", "NVFP4", status=1)
 
 
 def test_info_on_every_type(run):
@@ -182,6 +183,12 @@ def test_names_reach_the_terminal_as_plain_text(run, tmp_path):
         assert text.replace("\n", "").isprintable()
     assert run("inspect", source, "--json")["tensors"][0]["name"] == name
     assert r"\xe9\x1b" in run_python("-m", "dtypes", "inspect", source, PYTHONIOENCODING="ascii").stdout
+
+
+def test_wrong_usage_is_quoted_as_plain_text(capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(["inspect", "a", "b\x1b[2J"])
+    assert r"b\x1b[2J" in capsys.readouterr().err
 
 
 def test_a_terminal_gets_a_progress_bar(source, tmp_path):

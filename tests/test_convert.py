@@ -154,6 +154,7 @@ def test_fused_groups_share_a_scale_across_shards(scheme, suffix, scale_of, tmp_
         ({"exclude": ["mlp"]}, {Q, K, V}),
         ({"exclude": ["*_attn", DOWN]}, {UP, GATE}),
         ({"include": ["layers.0.mlp"]}, {UP, GATE, DOWN}),
+        ({"exclude": [".mlp."]}, {Q, K, V}),
         ({"include": "q_proj"}, {Q}),
         ({"include": ["*"], "exclude": ["v_proj"]}, LINEAR - {V}),
         ({"include": ["*", "lm_head", "embed_tokens", "gate"]}, LINEAR | {HEAD}),
@@ -164,6 +165,19 @@ def test_patterns(options, expected, source, out):
     for name in (*LINEAR, HEAD, ROUTER):
         module = name.removesuffix(".weight")
         assert ignores(out, module) == ignores(out, f"prefix.{module}") == (name not in expected)
+
+
+def test_a_head_that_is_not_stored_can_be_excluded(tmp_path, out):
+    source = write_folder(tmp_path / "tied", {Q: random_weights()[Q]}, tie_word_embeddings=True)
+    with pytest.raises(ValueError, match="'lm_head' matches no tensor"):
+        checkpoint.convert(source, out, "nvfp4", include=["*", "lm_head"])
+    assert converted(checkpoint.convert(source, out, "nvfp4", exclude=["lm_head"])) == {Q}
+
+
+def test_a_deeply_nested_config(tmp_path, out):
+    source = write_folder(tmp_path / "m", {Q: np.ones(1)}, deep=json.loads("[" * 600 + "]" * 600))
+    checkpoint.convert(source, out, "bfloat16")
+    assert checkpoint.load(out).config == checkpoint.load(source).config
 
 
 def test_a_dry_run_gives_reasons_and_writes_nothing(tmp_path):
@@ -279,9 +293,12 @@ def test_a_lone_file_becomes_a_folder_that_converts_back(tmp_path, out):
         checkpoint.convert(out / "model.safetensors", tmp_path / "b.safetensors", "float32")
 
 
-def test_a_model_is_not_parted_from_its_config(tmp_path, out):
+@pytest.mark.parametrize("to", ["nvfp4", "float16"])
+@pytest.mark.parametrize("shards", [1, 2])
+def test_a_model_is_not_parted_from_its_config(to, shards, tmp_path, out):
+    file = min(write_folder(tmp_path / "m", random_weights(), shards=shards).glob("*.safetensors"))
     with pytest.raises(ValueError, match="Pass their folder"):
-        checkpoint.convert(write_folder(tmp_path / "m", random_weights()) / "model.safetensors", out, "nvfp4")
+        checkpoint.convert(file, out, to)
 
 
 def test_stale_weights_are_not_copied(source, out):

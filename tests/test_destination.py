@@ -1,5 +1,6 @@
 """A conversion never harms its source, and its destination appears whole or not at all."""
 
+import os
 import signal
 from pathlib import Path
 
@@ -25,7 +26,7 @@ def old(tmp_path):
 
 def convert_in_a_process(source, out, prelude):
     arguments = ["convert", str(source), str(out), "--to", "mxfp4", "--force"]
-    imports = "import os, pathlib, shutil, sys; from dtypes._cli import main"
+    imports = "import os, pathlib, shutil, signal, sys; from dtypes._cli import main"
     return run_python("-B", "-c", f"{imports}\n{prelude}\nsys.exit(main({arguments}))")
 
 
@@ -69,6 +70,7 @@ def test_force_keeps_what_is_no_checkpoint(target, source, tmp_path):
         ("models/source", "alias"),
         ("alias", "models/source"),
         ("links", "models/source"),
+        ("links_to_links", "links"),
         ("out/model.safetensors", "out"),
         ("out/model.safetensors", "out/model.safetensors"),
     ],
@@ -76,8 +78,10 @@ def test_force_keeps_what_is_no_checkpoint(target, source, tmp_path):
 def test_an_overlap_is_refused(read, written, source, old, tmp_path):
     (tmp_path / "alias").symlink_to(source)
     (tmp_path / "links").mkdir()
+    (tmp_path / "links_to_links").mkdir()
     for file in source.iterdir():
         (tmp_path / "links" / file.name).symlink_to(file)
+        (tmp_path / "links_to_links" / file.name).symlink_to(f"../links/{file.name}")
     before = contents(tmp_path)
     with pytest.raises(ValueError, match="overlaps the source"):
         checkpoint.convert(tmp_path / read, tmp_path / written, "float16", force=True)
@@ -90,15 +94,59 @@ def test_a_full_disk_changes_nothing(source, old, tmp_path):
         source, old, "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (9000, 9000))"
     )
     assert (result.returncode, result.stderr.count("\n")) == (1, 1)
-    assert "File too large" in result.stderr
+    assert f"{old}: File too large" in result.stderr
     assert contents(tmp_path) == before
 
 
-def test_termination_changes_nothing(source, old, tmp_path):
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+def test_termination_changes_nothing(number, source, old, tmp_path):
     before = contents(tmp_path)
-    result = convert_in_a_process(source, old, "shutil.copyfile = lambda *_: os.kill(os.getpid(), 15)")
-    assert result.returncode == 128 + signal.SIGTERM
+    prelude = (
+        f"signal.signal({number}, signal.SIG_DFL); shutil.copyfile = lambda *_: signal.raise_signal({number})"
+    )
+    assert convert_in_a_process(source, old, prelude).returncode == 128 + number
     assert contents(tmp_path) == before
+
+
+def test_nohup_is_respected(source, old):
+    prelude = "signal.signal(1, signal.SIG_IGN); shutil.copyfile = lambda *_: signal.raise_signal(1)"
+    assert convert_in_a_process(source, old, prelude).returncode == 0
+
+
+def test_a_folder_that_cannot_be_swapped_is_refused_at_the_start(source, old, tmp_path, monkeypatch):
+    monkeypatch.chdir(old)
+    with pytest.raises(FileExistsError, match="working directory"):
+        checkpoint.convert(source, ".", "mxfp4", force=True, dry_run=True)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(os.path, "ismount", lambda path: path == old)
+    with pytest.raises(FileExistsError, match="mount point"):
+        checkpoint.convert(source, old, "mxfp4", force=True, dry_run=True)
+
+
+def test_what_was_private_stays_private(source, old):
+    file = old / "model.safetensors"
+    file.chmod(0o600)
+    checkpoint.save(file, random_weights())
+    assert file.stat().st_mode & 0o777 == 0o600
+    old.chmod(0o750)
+    checkpoint.convert(source, old, "mxfp4", force=True)
+    assert old.stat().st_mode & 0o777 == 0o750
+
+
+def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+    checkpoint.save("~/a.safetensors", random_weights())
+    checkpoint.convert("~/a.safetensors", "~/b.SafeTensors", "float32")
+    assert {name for name, data in contents(tmp_path).items() if data} == {
+        "home/a.safetensors",
+        "home/b.SafeTensors",
+    }
+
+
+def test_another_file_format_is_refused(source, tmp_path):
+    with pytest.raises(ValueError, match="only safetensors"):
+        checkpoint.convert(source, tmp_path / "model.gguf", "float16")
 
 
 @pytest.mark.parametrize("moment", ["shutil.copyfile", "pathlib.Path.replace"])

@@ -105,6 +105,32 @@ def test_experts_are_refused_only_while_transformers_misreads_them(scheme, exclu
     assert (tmp_path / "dense").exists()
 
 
+def test_llama4_is_refused_while_transformers_wants_its_experts_in_two_forms(tmp_path):
+    source, _ = build(tmp_path, "llama4_text", intermediate_size_mlp=32, head_dim=32, **EXPERTS)
+    checkpoint.convert(source, tmp_path / "cast", "float16")
+    with pytest.raises(ValueError, match="experts apart in a quantised Llama 4"):
+        checkpoint.convert(source, tmp_path / "out", "fp8_channel")
+    checkpoint.convert(source, tmp_path / "out", "fp8_channel", not_for_transformers=True)
+    eager = transformers.CompressedTensorsConfig(dequantize=True)
+    with pytest.raises(AssertionError, match=r"experts\.0\.up_proj"):
+        load_model(tmp_path / "out", CausalLM, quantization_config=eager)
+
+    stacked = checkpoint.load(source)
+    tensors = {name: array for name, array in stacked.items() if "experts" not in name}
+    for expert in range(2):
+        for part, shape in ("gate", (288, 160)), ("up", (288, 160)), ("down", (160, 288)):
+            tensors[f"model.layers.0.feed_forward.experts.{expert}.{part}_proj.weight"] = np.ones(shape, "f4")
+    checkpoint.convert(
+        write_folder(tmp_path / "apart", tensors, **stacked.config), tmp_path / "fp8", "fp8_channel"
+    )
+    load_model(tmp_path / "fp8", CausalLM)
+    with pytest.raises(ValueError, match="experts stacked in a dense Llama 4"):
+        checkpoint.convert(tmp_path / "fp8", tmp_path / "dense", "bfloat16")
+    checkpoint.convert(tmp_path / "fp8", tmp_path / "dense", "bfloat16", not_for_transformers=True)
+    with pytest.raises(AssertionError, match=r"experts\.gate_up_proj"):
+        load_model(tmp_path / "dense", CausalLM)
+
+
 @pytest.mark.parametrize(
     ("model_type", "exclude", "verb"), [("nomic_bert", [], "rearranges"), ("vit", ["key"], "renames")]
 )

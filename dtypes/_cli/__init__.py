@@ -7,7 +7,7 @@ import re
 import signal
 import sys
 from collections.abc import Sequence
-from typing import get_args
+from typing import NoReturn, get_args
 
 from dtypes._cli import checkpoints, lookups
 from dtypes._cli.text import plain, to_json
@@ -21,7 +21,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     # Unwinding, unlike the default death, removes partial output.
-    previous = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    fatal = [
+        number for number in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(number) is signal.SIG_DFL
+    ]
+    for number in fatal:
+        signal.signal(number, lambda received, frame: sys.exit(128 + received))
     try:
         data, lines = options.run(options)
         print(to_json(data) if options.json else "\n".join(map(plain, lines)), flush=True)
@@ -34,7 +38,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     finally:
-        signal.signal(signal.SIGTERM, previous)
+        for number in fatal:
+            signal.signal(number, signal.SIG_DFL)
     return 0
 
 
@@ -53,10 +58,13 @@ def _with_numbers_marked(arguments: Sequence[str]) -> list[str]:
     ]
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(plain(message))  # it quotes arguments, which may be file names from a wildcard
+
+
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="dtypes", description="Look up number formats and convert checkpoints."
-    )
+    parser = _Parser(prog="dtypes", description="Look up number formats and convert checkpoints.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     def command(run: object, name: str, summary: str) -> argparse.ArgumentParser:

@@ -9,6 +9,7 @@ import dtypes as dt
 from dtypes._cli.numbers import Number, read_number
 from dtypes._cli.text import Output, columns
 from dtypes._conversion import Rounding
+from dtypes._schemes import SCHEMES
 from dtypes._spellings import system_name
 from dtypes._types import TYPES
 
@@ -23,6 +24,8 @@ def info(options: Namespace) -> Output:
         raise ValueError(
             f"{options.type} means different types in different systems. Add one, as in --system cuda."
         )
+    if not options.system and (scheme := SCHEMES.get(options.type.lower())):
+        raise ValueError(f"{options.type} is a scaled format, not a type. Its elements are {scheme.element}.")
     t = dt.dtype(int(options.type) if is_code else options.type, options.system)
     facts: dict[str, Any] = {"name": t.name, "kind": t.kind, "bits": t.bits, "itemsize": t.itemsize}
     special = {}

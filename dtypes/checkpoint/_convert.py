@@ -1,6 +1,5 @@
 """Converting a checkpoint: plan every tensor from the headers, then write."""
 
-import copy
 import functools
 import os
 import shutil
@@ -14,7 +13,7 @@ from dtypes._conversion import Rounding
 from dtypes._scaled import ErrorReport
 from dtypes._schemes import SCHEMES, ScaleRule
 from dtypes.checkpoint._compressed_tensors import FORMATS, Storage, build_config
-from dtypes.checkpoint._destination import check_apart, check_replaceable
+from dtypes.checkpoint._destination import check_apart, check_replaceable, is_one_file
 from dtypes.checkpoint._folder import CONFIG, WEIGHTS, Checkpoint, config_parts, load, other_files, write_json
 from dtypes.checkpoint._layouts import QUANTIZATION, WIDE_FLOATS, quantization_holder, read_model
 from dtypes.checkpoint._recipes import Cast, Copy, Quantize, Recipe, Rounder, largest_magnitude
@@ -22,7 +21,7 @@ from dtypes.checkpoint._report import Change, Progress, Report, Stored, Tally
 from dtypes.checkpoint._safetensors import writing
 from dtypes.checkpoint._selection import Selection, fused_group, ignore_list, linear_layers
 from dtypes.checkpoint._staging import staged
-from dtypes.checkpoint._transformers import check_loadable
+from dtypes.checkpoint._transformers import check_llama4_experts, check_loadable
 from dtypes.checkpoint._weights import Plain, Weight, size_of
 
 _TYPE_KEYS = ("dtype", "torch_dtype")
@@ -53,7 +52,7 @@ def convert(
     checkpoint = load(source)
     model = read_model(checkpoint)
     selection = Selection(include, exclude, model.weights)
-    config = copy.deepcopy(checkpoint.config or {})
+    config = checkpoint.config or {}
     _remove_quantization(config)
     weights = list(_with_rounders(model.weights, rounding, seed))
     if isinstance(target, Storage):
@@ -63,18 +62,13 @@ def convert(
             check_loadable(config, target, converted, linear_layers(model.weights.values(), config))
     else:
         plan = _plan_cast(weights, target, selection, config)
+    if not not_for_transformers:
+        check_llama4_experts(config, model.weights)
 
-    path = Path(os.path.realpath(destination))
-    is_file = Path(destination).suffix == ".safetensors"
-    if is_file and (checkpoint.path.is_dir() or isinstance(target, Storage)):
-        raise ValueError(
-            f"This result needs a config.json, so it is a folder. Name one in place of {destination}."
-        )
-    has_config_beside = checkpoint.path.name == WEIGHTS and checkpoint.path.with_name(CONFIG).exists()
-    if has_config_beside and isinstance(target, Storage):
-        raise ValueError(f"The result would lack the {CONFIG} beside {source}. Pass their folder instead.")
-    copied, left_out = other_files(checkpoint)
+    path = Path(os.path.realpath(os.path.expanduser(destination)))
     check_apart(checkpoint, path)
+    is_file = is_one_file(checkpoint, Path(destination), is_quantized=isinstance(target, Storage))
+    copied, left_out = other_files(checkpoint)
     check_replaceable(path, force, copied)
 
     losses: dict[str, ErrorReport | None] = {}

@@ -5,19 +5,39 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from dtypes.checkpoint._folder import Checkpoint, own_files
+from dtypes.checkpoint._folder import CONFIG, WEIGHT_FILE, Checkpoint, own_files
 from dtypes.checkpoint._staging import staging_folder
 
 _MODEL_FILE = re.compile(
     r"(\w+_config|tokenizer|vocab|merges|special_tokens_map|added_tokens|chat_template|spiece)"
     r"\.(json|txt|model|jinja)"
 )
+_MODEL_WEIGHTS = re.compile(r"model(-\d+-of-\d+)?\.safetensors")
+
+
+def is_one_file(source: Checkpoint, target: Path, *, is_quantized: bool) -> bool:
+    """Whether the target's name asks for a file or a folder. Refuses one that cannot hold the result."""
+    if target.suffix.lower() == ".safetensors":
+        if source.path.is_dir() or is_quantized:
+            raise ValueError(
+                f"This result needs a {CONFIG}, so it is a folder. Name one in place of {target}."
+            )
+        return True
+    if WEIGHT_FILE.fullmatch(target.name):
+        raise ValueError(f"dtypes writes only safetensors. Name a folder in place of {target}.")
+    if _MODEL_WEIGHTS.fullmatch(source.path.name) and source.path.with_name(CONFIG).exists():
+        raise ValueError(
+            f"The result would lack the {CONFIG} beside {source.path}. Pass their folder instead."
+        )
+    return False
 
 
 def check_apart(source: Checkpoint, target: Path) -> None:
     """Refuse a target that is, holds or lies in the source, through any link."""
-    links = [path for path in source.path.rglob("*") if path.is_symlink()]
-    for read in (source.path, *links):
+    reads = [source.path, *(path for path in source.path.rglob("*") if path.is_symlink())]
+    for read in reads:
+        if read.is_symlink() and read.exists():  # replacing a link midway would change the source too
+            reads.append(read.parent / read.readlink())
         for written in (target, staging_folder(target)):
             if _holds(read, written) or _holds(written, read):
                 raise ValueError(f"{target} overlaps the source {read}. Write somewhere else.")
@@ -30,6 +50,11 @@ def check_replaceable(target: Path, force: bool, rewritten: Iterable[Path]) -> N
     """
     if not os.path.lexists(target):
         return
+    # A mount point cannot be renamed, and a shell would be left in the folder that was removed.
+    if os.path.ismount(target) or _holds(target, Path()):
+        raise FileExistsError(
+            f"{target} is a mount point or holds the working directory. Name a new folder in it."
+        )
     if not force:
         raise FileExistsError(f"{target} exists. Pass --force to replace it.")
     if target.is_dir() and not any(target.iterdir()):

@@ -15,7 +15,7 @@ CONFIG = "config.json"
 WEIGHTS = "model.safetensors"
 _INDEX_SUFFIX = ".index.json"
 _PICKLES = (".bin", ".pt", ".pth", ".ckpt")
-_WEIGHT_FILE = re.compile(
+WEIGHT_FILE = re.compile(
     r".*\.(safetensors|bin|pth?|ckpt|h5|msgpack|ot|onnx(.data)?|gguf|tflite|mlmodel|nemo)(\.index\.json)?"
 )
 
@@ -68,7 +68,7 @@ def load(path: str | os.PathLike[str]) -> Checkpoint:
 
     Tensors come as they are stored. FP4 and FP6 are unpacked, a value to a byte, each time they are fetched.
     """
-    return Checkpoint(Path(path))
+    return Checkpoint(Path(os.path.expanduser(path)))
 
 
 def own_files(checkpoint: Checkpoint) -> set[Path]:
@@ -116,7 +116,7 @@ def write_json(path: Path, value: Mapping[str, Any]) -> None:
 def _why_left_out(path: Path, keeps_weights: bool) -> str | None:
     if path.is_dir() and path.is_symlink():
         return "a link to a folder"
-    if not keeps_weights and any(_WEIGHT_FILE.fullmatch(part.name) for part in (path, *path.rglob("*"))):
+    if not keeps_weights and any(WEIGHT_FILE.fullmatch(part.name) for part in (path, *path.rglob("*"))):
         return "other weights"
     if path.is_dir():
         return None

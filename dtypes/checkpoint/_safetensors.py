@@ -109,7 +109,7 @@ def save(
 
     The file appears whole or not at all. It replaces any file at `path`, even one that the arrays map.
     """
-    path = Path(path)
+    path = Path(os.path.expanduser(path))
     specs = [_spec_of(name, value) for name, value in tensors.items()]
     if path.is_dir():
         raise IsADirectoryError(errno.EISDIR, "Is a folder, and save writes one file", str(path))

@@ -46,9 +46,11 @@ class Selection:
 
     def __init__(self, include: Sequence[str], exclude: Sequence[str], names: Iterable[str]) -> None:
         self._include, self._exclude = ([p] if isinstance(p, str) else list(p) for p in (include, exclude))
-        names = list(names)
+        stored = list(names)
         for pattern in (*self._include, *self._exclude):
-            if not any(_matches(name, pattern) for name in names):
+            # Excluding the head is a habit, and right even where it is tied and so not stored.
+            known = stored if pattern in self._include else [*stored, "lm_head.weight"]
+            if not any(_matches(name, pattern) for name in known):
                 raise ValueError(
                     f"The pattern {pattern!r} matches no tensor. Give whole parts of a name, with * as a "
                     "wildcard, such as mlp, layers.0 or '*_proj'."
@@ -149,4 +151,4 @@ def _endings(module: str) -> Iterator[str]:
 
 
 def _matches(name: str, pattern: str) -> bool:
-    return fnmatchcase(f".{name}.", f"*.{pattern}.*")
+    return fnmatchcase(f".{name}.", f"*.{pattern.strip('.')}.*")

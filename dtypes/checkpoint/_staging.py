@@ -3,6 +3,7 @@
 import fcntl
 import os
 import shutil
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -24,6 +25,8 @@ def staged(target: Path) -> Iterator[Path]:
         try:
             _roll_back(target, old, new)
             yield new
+            if target.exists() and target.is_dir() == new.is_dir():  # what was private stays private
+                new.chmod(stat.S_IMODE(target.stat().st_mode) | new.stat().st_mode & stat.S_IRWXU)
             for path in (new, *new.rglob("*")):
                 _flush(path)
             # Only a file can replace a file in one step.
@@ -31,6 +34,10 @@ def staged(target: Path) -> Iterator[Path]:
                 target.rename(old)
             new.replace(target)
             _flush(target.parent)
+        except OSError as error:
+            if error.errno and not error.filename:  # a failed write does not say which disk is full
+                error.filename = str(target)
+            raise
         finally:
             _roll_back(target, old, new)
 
@@ -45,7 +52,7 @@ def _roll_back(target: Path, old: Path, new: Path) -> None:
 
 @contextmanager
 def _locked(work: Path, target: Path) -> Iterator[None]:
-    work.mkdir(parents=True, exist_ok=True)
+    work.mkdir(stat.S_IRWXU, parents=True, exist_ok=True)
     if work.is_symlink():
         raise FileExistsError(f"{work} is a link. Remove it.")
     path = work / "lock"

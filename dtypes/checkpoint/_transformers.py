@@ -4,10 +4,12 @@
 """
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
 from dtypes.checkpoint._compressed_tensors import Storage
 from dtypes.checkpoint._folder import config_parts
+from dtypes.checkpoint._layouts import QUANTIZATION
 
 # It joins a layer's experts as it loads. That drops NVFP4's global scales, and fails on FP8 in blocks.
 _EXPERT = re.compile(r"\.experts\.\d+\.")
@@ -33,7 +35,21 @@ RENAMED = (
 
 def check_loadable(config: dict[str, Any], storage: Storage, converted: set[str], linear: set[str]) -> None:
     if fault := _expert_fault(storage, converted, linear) or _naming_fault(config, linear - converted):
-        raise ValueError(f"transformers {fault} For another loader, pass --not-for-transformers.")
+        _refuse(fault)
+
+
+def check_llama4_experts(config: dict[str, Any], names: Iterable[str]) -> None:
+    """Llama 4 has stacked experts, which become a module each under compressed-tensors."""
+    if any(part.get("model_type") == "llama4_text" for part in config_parts(config)):
+        is_quantized = QUANTIZATION in config
+        for name in names:
+            if ".experts." in name and bool(_EXPERT.search(name)) != is_quantized:
+                needed = "apart in a quantised" if is_quantized else "stacked in a dense"
+                _refuse(f"needs the experts {needed} Llama 4, and would not load {name}.")
+
+
+def _refuse(fault: str) -> None:
+    raise ValueError(f"transformers {fault} For another loader, pass --not-for-transformers.")
 
 
 def _expert_fault(storage: Storage, converted: set[str], linear: set[str]) -> str | None:
