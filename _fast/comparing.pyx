@@ -89,7 +89,8 @@ cdef bint compare_parts(const void* erased, size_t task, char* memory) noexcept 
 
 
 cdef int compare(const Comparison* comparison, View x, View approximation, Scaled q, Errors* total) except -1:
-    cdef Job job
+    cdef vector[Job] off_the_stack = vector[Job](1)  # five plans overflow the smallest stack of a thread
+    cdef Job* job = off_the_stack.data()
     cdef vector[Errors] errors
     job.comparison, job.count, job.run = comparison, x.count(), TILE
     open_values(&job.x, x, &FLOAT64.format, NULL)
@@ -108,7 +109,7 @@ cdef int compare(const Comparison* comparison, View x, View approximation, Scale
     job.parts_per_task = (job.parts - 1) // MOST_TASKS + 1
     errors.resize((job.parts - 1) // job.parts_per_task + 1)
     job.errors = errors.data()
-    run_tasks(compare_parts, &job, errors.size(), job.count * 16, scratch_size + values_buffer_size(&job.x, job.run))
+    run_tasks(compare_parts, job, errors.size(), job.count * 16, scratch_size + values_buffer_size(&job.x, job.run))
 
     float_mode = enter_default_float_mode()
     for part in errors:

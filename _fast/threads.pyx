@@ -26,7 +26,7 @@ cdef enum:
     TRAFFIC_WORTH_A_START = 12 << 20  # below it, only a run of calls repays starting a helper
     TRAFFIC_UNDER_GIL = 1 << 16
     SCRATCH_BUDGET = 8 << 20  # over all threads
-    STACK_IN_USE = 96 << 10
+    OWN_MEMORY = 96 << 10  # what a thread touches of its stack and its tile buffers
     LINGER_NS = 300_000
     SIGNAL_CHECK_NS = 50_000_000
 
@@ -139,7 +139,7 @@ cdef int share_tasks(Work* work) except -1 nogil:
 
 
 cdef inline int threads_for(size_t traffic, size_t scratch_size) noexcept:
-    cdef size_t affordable = min(traffic // TRAFFIC_PER_THREAD, SCRATCH_BUDGET // (scratch_size + STACK_IN_USE))
+    cdef size_t affordable = min(traffic // TRAFFIC_PER_THREAD, SCRATCH_BUDGET // (scratch_size + OWN_MEMORY))
     return max(<size_t>1, min(affordable, <size_t>thread_limit))
 
 

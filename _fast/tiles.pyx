@@ -9,6 +9,15 @@ cdef enum:
     LINE = 64
     TILE_BYTES = 8 * TILE
 
+# Too large for the stack of a thread that was started with little.
+ctypedef struct Buffers:
+    char[3 * TILE_BYTES] stages
+    char[TILE_BYTES + LINE] streaming
+
+cdef extern from * nogil:
+    "template <class T> T* thread_own() { static thread_local T one; return &one; }"
+    T* thread_own[T]()
+
 
 cdef inline size_t to_next_line(const char* address) noexcept nogil:
     return -<uintptr_t>address % LINE
@@ -19,7 +28,7 @@ cdef bint run_tile(
     const char* source, char* result, size_t n, uint64_t index,
 ) noexcept nogil:
     """n is a multiple of STEP, and at most TILE unless no buffer is needed."""
-    cdef char[3 * TILE_BYTES] memory
+    cdef char* memory = thread_own[Buffers]().stages
     cdef char* one = memory + to_next_line(memory)
     cdef char* other = one + TILE_BYTES
     cdef char* random = other + TILE_BYTES
@@ -56,8 +65,7 @@ cdef bint run_plan(
     const Plan* plan, const char* source, char* result, size_t n, uint64_t index, bint streams
 ) noexcept nogil:
     """Converts n elements, the first of which has C-order `index`. Returns whether any was rejected."""
-    cdef char[TILE_BYTES + LINE] memory
-    cdef char* buffer = memory + to_next_line(memory)
+    cdef char* buffer
     cdef size_t source_size = plan.source_size, result_size = plan.result_size, done = 0, count
     cdef bint rejected = False
     if plan.count == 0:
@@ -79,6 +87,8 @@ cdef bint run_plan(
     cdef size_t most = n if plan.count == 1 and not (plan.is_random or streams) else TILE
     while count := min(most, n - done) // STEP * STEP:
         if streams:
+            buffer = thread_own[Buffers]().streaming
+            buffer += to_next_line(buffer)
             rejected |= run_at(plan, source + done * source_size, buffer, 0, count, index + done)
             plan.loops.stream(buffer, result + done * result_size, count * result_size)
         else:

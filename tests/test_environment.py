@@ -144,6 +144,24 @@ assert statuses == [0] * 8 and convert(), statuses
     )
 
 
+def test_a_thread_with_a_small_stack():
+    if "libasan" in os.environ.get("LD_PRELOAD", ""):
+        pytest.skip("AddressSanitizer makes every frame larger")
+    assert_script_passes(
+        """
+import threading
+from concurrent.futures import ThreadPoolExecutor
+x = np.ones((700, 1000), np.float32)
+def errors():
+    rounded, q = dt.round(x.T, dt.float8_e4m3fn, rounding="stochastic"), dt.quantize(x, "mxfp4")
+    return [dt.error_report(x, y).max_error for y in (rounded.T, q, dt.dequantize(q, dt.bfloat16))]
+errors()  # importing takes more stack than converting
+threading.stack_size(max(48 << 10, os.sysconf("SC_THREAD_STACK_MIN")))
+assert ThreadPoolExecutor().submit(errors).result() == [0, 0, 0]
+"""
+    )
+
+
 def test_calls_from_several_python_threads(set_threads):
     set_threads(3)
     to = dt.float8_e4m3fn
