@@ -70,7 +70,7 @@ cdef int set_nan(Options* options, nan, NativeType target, rounding, saturate) e
         raise ValueError(f"nan={nan!r} is no replacement, as {target.name} has no NaN. Pass nan=0.0.")
     if options.rounding == Rounding.stochastic:
         is_exact = convert(IS_EXACT, nan, target, "nearest_even", False, None, None, 0, None)
-        if not is_exact and -1e308 < nan < 1e308:
+        if not is_exact and abs(as_double(nan)) < 1e308:
             if target is FLOAT64:
                 raise ValueError(f"nan={nan!r} cannot be rounded to float64 at random. Pass a float.")
             options.nan, options.nan_value = NAN_TO_VALUE, as_double(nan)
@@ -281,6 +281,9 @@ cdef convert_python_values(
     elif array.dtype == object and target.format.bits < 64:
         array = rounded_to_odd(array)
     elif array.dtype == object:
+        if operation != IS_EXACT:
+            # Only a call on the whole array can say where a NaN is.
+            convert(CAST, rounded_to_odd(array), target, "nearest_even", False, nan, None, 0, None)
         # No one type holds these numbers and rounds like them, so each goes alone.
         array = np.array([
             convert(

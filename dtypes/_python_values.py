@@ -1,4 +1,4 @@
-"""Python numbers and lists as arrays, without the extra rounding that `np.asarray` gives large integers."""
+"""Python numbers and lists as arrays, without the extra rounding that `np.asarray` gives mixed numbers."""
 
 import math
 import sys
@@ -8,27 +8,36 @@ import numpy as np
 from numpy.typing import NDArray
 
 _FLOAT64_BITS = 53
+_USER_DEFINED = 2  # a dtype's `isbuiltin`
 
 
 def as_values(x: object) -> NDArray[Any]:
     """An exact array of x. It holds objects where no NumPy type has all of x's numbers."""
     array = np.asarray(x)
-    if array.dtype == np.float64 and array.ndim and (np.abs(array) >= 2**_FLOAT64_BITS).any():
-        objects = np.asarray(x, dtype=object)
-        if any(isinstance(item, int | np.integer) and not _fits_float64(item) for item in objects.flat):
-            return objects
-    if array.dtype == object:
-        for item in array.flat:
-            if not isinstance(item, int | float | np.number):
-                raise TypeError(f"Cannot convert a {type(item).__name__}. Pass an array, a number or a list.")
+    if array.ndim and array.dtype.isbuiltin == _USER_DEFINED:
+        # ml_dtypes lets a narrow type absorb neighbours that it cannot hold, as FP4 does int8.
+        wide = np.asarray(x, np.float64)
+        return array if np.array_equal(array.astype(np.float64), wide, equal_nan=True) else wide
+    may_be_rounded = array.dtype == np.float64 and array.ndim and (np.abs(array) >= 2**_FLOAT64_BITS).any()
+    if array.dtype == object or may_be_rounded:
+        numbers = [_as_number(item) for item in np.asarray(x, dtype=object).flat]
+        if array.dtype == object or not all(isinstance(n, float) or _fits_float64(n) for n in numbers):
+            return np.array(numbers, object).reshape(array.shape)
     return array
+
+
+def _as_number(item: Any) -> float:
+    number = item.item() if getattr(item, "ndim", None) == 0 else item
+    if not isinstance(number, int | float):
+        raise TypeError(f"Cannot convert a {type(item).__name__}. Pass an array, a real number or a list.")
+    return number
 
 
 def as_codes(codes: object) -> NDArray[Any]:
     if isinstance(codes, bytes):
         return np.frombuffer(codes, np.uint8)
     array = as_values(codes)
-    if array.dtype == object and all(isinstance(item, int | np.integer) for item in array.flat):
+    if array.dtype == object and all(isinstance(item, int) for item in array.flat):
         if not all(0 <= item < 2**64 for item in array.flat):
             raise ValueError("A code is negative or wider than 64 bits. Pass unsigned codes.")
         return array.astype(np.uint64)
@@ -51,14 +60,14 @@ def single_number(item: Any, for_float64: bool) -> Any:
     return _to_odd(item)
 
 
-def _fits_float64(item: Any) -> bool:
-    return _to_odd(item) == int(item)
+def _fits_float64(item: int) -> bool:
+    return _to_odd(item) == item
 
 
-def _to_odd(item: Any) -> float:
-    if not isinstance(item, int | np.integer):
-        return float(item)
-    magnitude = abs(int(item))
+def _to_odd(item: float) -> float:
+    if not isinstance(item, int):
+        return item
+    magnitude = abs(item)
     dropped = max(0, magnitude.bit_length() - _FLOAT64_BITS)
     kept = magnitude >> dropped | (magnitude % (1 << dropped) != 0)
     value = sys.float_info.max if magnitude >= 2**1024 else math.ldexp(kept, dropped)

@@ -68,7 +68,7 @@ def test_inputs_that_are_not_real_numbers(function, given):
 @pytest.mark.skipif(np.finfo(np.longdouble).nmant <= 52, reason="long double is float64 here")
 def test_long_double_is_not_silently_narrowed():
     value = np.longdouble(1) + 2.0**-8 + 2.0**-60
-    for given in (value, np.array([value]), [value]):
+    for given in (value, np.array([value]), [value], [value, 2**70]):
         with pytest.raises(REFUSAL):
             dt.cast(given, dt.bfloat16)
 

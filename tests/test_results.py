@@ -2,6 +2,7 @@
 
 import math
 
+import ml_dtypes
 import numpy as np
 import oracle
 import pytest
@@ -110,6 +111,23 @@ def test_lists():
     assert dt.cast([2**63 + 1, -1], dt.uint64).tolist() == [2**63 + 1, 0]
     assert dt.cast([np.int64(2**60 + 1), 0.5], dt.int64).tolist() == [2**60 + 1, 0]
     assert dt.decode([2**63 + 1, 1], dt.uint64).tolist() == [2**63 + 1, 1]
+
+
+def test_each_number_in_a_mixed_list_keeps_its_value():
+    fp4, fp8, scale = ml_dtypes.float4_e2m1fn, ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e8m0fnu
+    for numbers in (
+        [fp4(1), np.int8(127)],
+        [fp8(1), np.uint8(255)],
+        [scale(4), False],
+        [np.array(2**60 + 1), 2.0],
+    ):
+        assert dt.cast(numbers, dt.int64).tolist() == [int(number) for number in numbers]
+    assert dt.round([fp8(1.5), np.True_, 2**70], dt.bfloat16).tolist() == [1.5, 1, 2**70]
+    assert dt.round([fp8(1.5), fp8("nan")], dt.float8_e4m3fn).dtype == fp8
+    with pytest.raises(TypeError, match="complex64"):
+        dt.cast([np.complex64(1j), 2**70], dt.float32)
+    with pytest.raises(ValueError, match=r"x\[1\] is NaN"):
+        dt.cast([2**70, math.nan], dt.int64)
 
 
 def test_python_ints_beyond_64_bits():
@@ -222,6 +240,12 @@ def test_the_replacement_for_nan_is_rounded_for_each_element():
     assert np.array_equal(coin_flips(HALVES * np.nan, nan=0.5, seed=3), coin_flips(seed=3))
     assert dt.encode(math.nan, dt.int64, nan=2**62 + 1) == 2**62 + 1
     assert oracle.is_nan(dt.encode(math.nan, dt.float16, nan=math.nan), dt.float16)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("scalar", [np.float32, np.float16, ml_dtypes.float8_e4m3fn, ml_dtypes.float4_e2m1fn])
+def test_the_replacement_for_nan_may_be_a_narrow_scalar(scalar):
+    assert np.array_equal(coin_flips(HALVES * np.nan, nan=scalar(0.5), seed=3), coin_flips(seed=3))
 
 
 def test_a_replacement_for_nan_is_not_rounded_twice():
