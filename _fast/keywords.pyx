@@ -9,6 +9,7 @@ import os
 import numpy as np
 
 from dtypes._types import TYPES
+from dtypes._types import flag_of as checked_flag
 
 ROUNDINGS = (
     "nearest_even", "nearest_away", "toward_zero", "toward_positive", "toward_negative", "to_odd", "stochastic"
@@ -51,10 +52,7 @@ cdef uint64_t key_of(seed, Rounding rounding) except? 1:
 
 
 cdef bint flag_of(value, str keyword) except -1:
-    # The truth of a string such as "false" would mean the opposite of what it says.
-    if value is False or value is True or (isinstance(value, (int, np.bool_)) and value in (0, 1)):
-        return value
-    raise TypeError(f"{keyword}={value!r} is not True or False.")
+    return value if value is False or value is True else checked_flag(value, keyword)
 
 
 cdef str element_name(str array, size_t index, tuple shape):

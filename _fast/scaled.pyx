@@ -184,7 +184,7 @@ cdef View checked_part(Layout layout, str part, array, NativeType type, tuple sh
 cdef uint32_t amax_bits(amax, scheme) except? 0:
     if scheme.family != "nvfp4" and scheme.axes:
         raise ValueError(f"amax is for nvfp4 and fp8_tensor. Each block of {scheme.name} finds its own.")
-    if isinstance(amax, (str, bytes)) or not hasattr(amax, "__float__"):
+    if isinstance(amax, (str, bytes, np.complexfloating)) or not hasattr(amax, "__float__"):
         raise TypeError(f"amax={amax!r} is not a real number.")
     # The caller's flags would flush a subnormal float32 as it widens.
     cdef uint64_t float_mode = enter_default_float_mode()

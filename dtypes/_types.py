@@ -5,6 +5,8 @@ import operator
 from collections.abc import Callable, Iterable
 from typing import Literal, NoReturn, SupportsIndex
 
+import numpy as np
+
 from dtypes._fast.format import NativeType
 from dtypes._type_table import ROWS, Row, float_row
 
@@ -125,7 +127,7 @@ class Type(NativeType):
         sizes = [operator.index(size) for size in (shape if isinstance(shape, Iterable) else [shape])]
         if any(size < 0 for size in sizes):
             raise ValueError(f"The shape {tuple(sizes)} has a negative size.")
-        if not packed:
+        if not flag_of(packed, "packed"):
             return math.prod(sizes) * self.itemsize
         *outer, length = sizes or [1]
         return math.prod(outer) * ((length * self.bits + 7) // 8)
@@ -163,16 +165,25 @@ def float_format(
         exponent_bits,
         mantissa_bits,
         bias=None if bias is None else operator.index(bias),
-        signed=bool(signed),
-        has_inf=bool(has_inf),
-        has_nan=bool(has_nan),
-        has_negative_zero=None if has_negative_zero is None else bool(has_negative_zero),
-        has_zero=bool(has_zero),
+        signed=flag_of(signed, "signed"),
+        has_inf=flag_of(has_inf, "has_inf"),
+        has_nan=flag_of(has_nan, "has_nan"),
+        has_negative_zero=None
+        if has_negative_zero is None
+        else flag_of(has_negative_zero, "has_negative_zero"),
+        has_zero=flag_of(has_zero, "has_zero"),
     )
     if row not in _FLOAT_FORMATS:
         _check_special_values(row)
         _FLOAT_FORMATS.setdefault(row, _within_float32(row))
     return _FLOAT_FORMATS[row]
+
+
+def flag_of(value: object, keyword: str) -> bool:
+    # The truth of a string such as "false" would mean the opposite of what it says.
+    if isinstance(value, int | np.bool_) and value in (0, 1):
+        return bool(value)
+    raise TypeError(f"{keyword}={value!r} is not True or False.")
 
 
 def _check_special_values(row: Row) -> None:

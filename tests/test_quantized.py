@@ -108,6 +108,7 @@ BAD_CALLS = [
     (lambda: dt.quantize(X, "nvfp4", amax=np.inf), ValueError, "amax=inf"),
     (lambda: dt.quantize(X, "nvfp4", amax="1"), TypeError, "amax='1'"),
     (lambda: dt.quantize(X, "nvfp4", amax=1j), TypeError, "amax=1j"),
+    (lambda: dt.quantize(X, "nvfp4", amax=np.complex64(1j)), TypeError, "amax=.*1j"),
     (lambda: dt.quantize(X, "nvfp4", amax=[1, 2]), TypeError, r"amax=\[1, 2\]"),
     (lambda: dt.quantize(X, "mxfp4", scale_type="float32"), TypeError, "e8m0fnu, not float32"),
     (lambda: dt.quantize(X, "fp8_tensor", scale_type="int8"), TypeError, "int8"),

@@ -154,3 +154,9 @@ def test_complex_types_and_int31_refuse_conversion(t):
     for function in (dt.cast, dt.round, dt.truncate, dt.is_exact, dt.encode, dt.decode, dt.bitstring):
         with pytest.raises(TypeError, match=t.name):
             function(1, t)
+
+
+@pytest.mark.parametrize("keyword", ["signed", "has_inf", "has_nan", "has_negative_zero", "has_zero"])
+def test_text_is_no_flag(keyword):
+    with pytest.raises(TypeError, match=f"{keyword}='False' is not True or False"):
+        dt.float_format(4, 3, **{keyword: "False"})
