@@ -4,7 +4,6 @@ import gc
 import itertools
 import weakref
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -36,11 +35,18 @@ def byte_formats(exponent_bits, mantissa_bits):
     ):
         if exponent_bits + mantissa_bits < 8 and (nan or negative_zero):
             yield dt.float_format(
-                exponent_bits, mantissa_bits, bias=bias, has_inf=inf, has_nan=nan, has_negative_zero=negative_zero
+                exponent_bits,
+                mantissa_bits,
+                bias=bias,
+                has_inf=inf,
+                has_nan=nan,
+                has_negative_zero=negative_zero,
             )
 
 
-@pytest.mark.parametrize(("exponent_bits", "mantissa_bits"), list(itertools.product([2, 3, 4, 5], [1, 2, 3]))[:-1])
+@pytest.mark.parametrize(
+    ("exponent_bits", "mantissa_bits"), list(itertools.product([2, 3, 4, 5], [1, 2, 3]))[:-1]
+)
 def test_register_tables_narrow_every_bfloat16_like_the_core(exponent_bits, mantissa_bits):
     """float64 never goes through the tables, and other tests hold it to the oracle."""
     brain = from_codes(every_code(dt.bfloat16), dt.bfloat16)
@@ -87,7 +93,9 @@ def test_wide_integers_beside_ties_in_every_binade(source, mantissa_bits):
     x = np.array([n for n in numbers if source.min <= n <= source.max], source.name)
     for rounding in MODES[:-1]:
         assert_codes(dt.encode(x, to, rounding=rounding), expected_codes(x, to, rounding=rounding), to, x)
-    below, above = (dt.encode(x, to, rounding=rounding) for rounding in ("toward_negative", "toward_positive"))
+    below, above = (
+        dt.encode(x, to, rounding=rounding) for rounding in ("toward_negative", "toward_positive")
+    )
     assert np.array_equal(dt.is_exact(x, to), below == above)
 
 
@@ -143,7 +151,11 @@ def test_a_plan_outlives_its_slot_while_another_thread_runs_it():
 def test_long_rows_that_are_read_in_place(length, set_threads):
     set_threads(3)
     whole = hard_array(dt.float32, E4M3, 6 * 7 * (length + 3)).reshape(6, 7, -1)
-    for x in (whole[::-2, 1:, 3:], whole.swapaxes(0, 1)[..., :length], np.broadcast_to(whole[0, 0], whole.shape)):
+    for x in (
+        whole[::-2, 1:, 3:],
+        whole.swapaxes(0, 1)[..., :length],
+        np.broadcast_to(whole[0, 0], whole.shape),
+    ):
         dense = x.copy(order="C")
         for keywords in (options(E4M3), options(E4M3, "stochastic"), options(dt.int4, packed=True)):
             to = dt.int4 if "packed" in keywords else E4M3

@@ -155,7 +155,8 @@ def resident_zeros():
 
 
 @pytest.mark.parametrize("name", HUNGRY_CALLS)
-def test_working_memory_stays_under_16_mib(name, resident_zeros):
+def test_working_memory_stays_under_16_mib(name, resident_zeros, set_threads):
+    set_threads(256)
     assert peak_growth(lambda: HUNGRY_CALLS[name](resident_zeros)) < 16 * 2**20
 
 
