@@ -3,10 +3,13 @@
 import doctest
 import re
 import textwrap
+import types
 from pathlib import Path
 
 import pytest
 from checks import run_python
+
+import dtypes as dt
 
 ROOT = Path(__file__).parents[1]
 PYTHON_BLOCK = re.compile(r"^ *```python\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
@@ -49,3 +52,20 @@ def test_a_wrong_example_fails(block, tmp_path):
     page.write_text(f"```python\n>>> n = 2\n```\n\n```python\n{block}\n```\n")
     with pytest.raises(AssertionError):
         run_page(page)
+
+
+def test_the_api_page_has_every_public_name():
+    public = [name for name, item in vars(dt).items() if not isinstance(item, dt.Type | types.ModuleType)]
+    public += dt.testing.__all__ + dt.tosa.__all__
+    mentioned = re.findall(r"`(\w+)", (ROOT / "docs/api.md").read_text("utf-8"))
+    assert {name for name in public if not name.startswith("_")} <= set(mentioned)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
