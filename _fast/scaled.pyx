@@ -16,6 +16,7 @@ from dtypes._fast.rule cimport Rounding
 from dtypes._fast.scaling cimport Blocks, Errors, ScaleKind, ScaleRule
 from dtypes._fast.views cimport View
 
+import importlib
 import math
 import operator
 import struct
@@ -151,6 +152,9 @@ cpdef View view_of(x, str name="x"):
 cpdef int check_same_device(View a, View b, str names) except -1:
     if a.on_cuda != b.on_cuda or (a.on_cuda and a.device != b.device):
         raise ValueError(f"{names} are on different devices. Move one of them.")
+    if a.on_cuda and a.stream != b.stream:
+        # Two libraries have a stream each. The kernels run on the first, so the other's work must be done.
+        importlib.import_module("dtypes.cuda")._wait(b)
     return 0
 
 

@@ -15,6 +15,7 @@ from producers import CUDA, IS_COPY, IS_PADDED, MANAGED, METAL, PINNED, READ_ONL
 
 import dtypes as dt
 from dtypes._fast.cpu import Cpu
+from dtypes._fast.views import view_at
 from dtypes._fast.library import library_of
 
 every_call = pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
@@ -154,6 +155,15 @@ def waits(monkeypatch):
     monkeypatch.setattr(dt.cuda, "_backend", Cpu)
     monkeypatch.setattr(dt.cuda, "_wait", lambda view: waits.append((view.place(), view.stream_handle)))
     return waits
+
+
+def test_an_approximation_on_another_stream_is_waited_for(waits):
+    x = np.ones(3, np.float32)
+    views = [view_at(x, x.ctypes.data, dt.float32, (3,), (4,), ("cuda", 0), False, s) for s in (5, 6)]
+    assert dt.error_report(views[0], views[0]).noise == 0
+    assert waits == []
+    assert dt.error_report(*views).noise == 0
+    assert waits == [(("cuda", 0), 6)]
 
 
 @pytest.mark.parametrize("kind", [CUDA, MANAGED])
