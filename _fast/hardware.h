@@ -94,13 +94,14 @@ DTYPES_INLINE Lanes8 narrow_by_tables(Lanes16 a, Lanes16 b, const NarrowingTable
   Lanes8 row = look_up_64(t.row, binade), limit = all<Lanes8>(r.limit[0]);
   if (!is_usual) row = exponent == 0 ? Lanes8{} : row;  // zero must not go up as a tiny value does
   const Lanes8 cell = row + look_up_128(t.column, low);
-  Lanes8 normal = look_up_128(t.normal[0], low), subnormal = look_up_128(t.subnormal[0], cell);
-  if (!is_usual && r.sign_selects) {
-    normal = high >= 128 ? look_up_128(t.normal[1], low) : normal;
-    subnormal = high >= 128 ? look_up_128(t.subnormal[1], cell) : subnormal;
+  Lanes8 code = look_up_128(t.cells[0], cell);
+  if (is_usual || r.is_nearest) {
+    code = binade < SUBNORMAL_BINADES ? code : look_up_128(t.normal, low);
+  } else if (r.sign_selects) {
+    code = high >= 128 ? look_up_128(t.cells[1], cell) : code;
     limit = high >= 128 ? all<Lanes8>(r.limit[1]) : limit;
   }
-  Lanes8 code = lesser(binade < SUBNORMAL_BINADES ? subnormal : look_up_64(t.first_code, binade) + normal, limit);
+  code = lesser(Lanes8(code + look_up_64(t.first_code, binade)), limit);
 
   Lanes8 sign = Lanes8(Lanes16(high) >> t.sign_shift) & all<Lanes8>(r.sign_bit);
   if (!is_usual) code = Lanes8(_mm512_mask_mov_epi8(Native(code), special, Native(all<Lanes8>(r.for_infinity))));

@@ -183,6 +183,15 @@ template <class V> DTYPES_INLINE void store_items(char* to, V v, int size) {
   else store_as<uint32_t>(to, v);
 }
 
+constexpr int next_lane(int i) { return i + 1; }
+
+// The high halves of the 32-bit lanes of a and b, or with `skips_one` of those one lane further, into c.
+DTYPES_INLINE Lanes16 top_halves(Lanes64 a, Lanes64 b, Lanes64 c, bool skips_one) {
+  const Lanes16 halves = shuffle<odd_lane>(Lanes16(a), Lanes16(b));
+  if (__builtin_expect(!skips_one, 1)) return halves;
+  return shuffle<next_lane>(halves, Lanes16(Lanes32(c) >> 16));
+}
+
 // From float32, or from bfloat16 if `size` is 2.
 DTYPES_INLINE Floats load_floats(const void* from, int size) {
   if (size == 4) return load<Floats>(from);

@@ -32,6 +32,7 @@ cdef extern from "hardware.h" namespace "dtypes" nogil:
     cppclass ByteTable:
         pass
 
+    Lanes16 top_halves(Lanes64, Lanes64, Lanes64, bint skips_one)
     Floats load_floats(const void*, int size)
     void store_floats(char*, Floats, Floats, int size)
     void store_block_maxima[T](T* to, const T* source, int size)

@@ -50,13 +50,13 @@ struct Stage {
   const uint8_t* table;  // NarrowingTables, or for LOOK_UP 256 top bytes and then 256 next bytes
 };
 
-// Results of the rounding core, by sign, from which any bfloat16 finds its own. A normal result is the
-// first code of its binade plus what the mantissa gives. Each of the binades below has a row of its own.
+// Results of the rounding core, from which any bfloat16 finds its own: what its binade adds, plus a cell.
+// Zero and each subnormal binade have a row of cells, and the normal binades share one.
 struct NarrowingTables {
   uint8_t first_code[64], row[64];  // by exponent, counted from `lowest_exponent`
   uint8_t column[128];              // by mantissa: its top three bits, then whether any other is set
-  uint8_t normal[2][128];           // by mantissa
-  uint8_t subnormal[2][128];        // by row + column
+  uint8_t cells[2][128];            // by sign, and row + column
+  uint8_t normal[128];              // by mantissa: the normal row in full, as nearest modes need a fourth bit
   uint8_t lowest_exponent, sign_shift;
 };
 constexpr int SUBNORMAL_BINADES = 5;  // the last stands for all that are lower still

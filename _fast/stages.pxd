@@ -42,8 +42,8 @@ cdef extern from "stages.h" namespace "dtypes" nogil:
 
     ctypedef struct NarrowingTables:
         uint8_t[64] first_code, row
-        uint8_t[128] column
-        uint8_t[2][128] normal, subnormal
+        uint8_t[128] column, normal
+        uint8_t[2][128] cells
         uint8_t lowest_exponent, sign_shift
 
     ctypedef struct Stage:
@@ -75,11 +75,14 @@ ctypedef struct Sweep:
     int x_size, y_size  # 4 for float32; 2 for bfloat16, which a result is folded to
     size_t lookahead  # how many bytes beyond x the next unit's values lie, or 0
 
+ctypedef struct Random:
+    uint64_t key, index  # of the tile's first element
+    uint64_t* words  # room for a tile's random bits, and a vector more
+
 ctypedef struct Loops:
     bint narrow_lanes, has_float16, has_lookup
     # Returns whether an element was rejected.
-    bint (*run)(const Stage*, const char* source, char* result, size_t n, const uint32_t* random) noexcept nogil
-    void (*draw)(uint64_t key, uint64_t index, uint64_t* words, size_t n) noexcept nogil
+    bint (*run)(const Stage*, const char* source, char* result, size_t n, const Random*) noexcept nogil
     void (*stream)(const char* source, char* result, size_t size) noexcept nogil
     void (*finish_streaming)() noexcept nogil
     void (*pack)(const char* codes, uint8_t* packed, size_t n, int bits) noexcept nogil

@@ -68,8 +68,8 @@ cdef void use_narrowing_tables(Plan* plan, Stage* stage) noexcept nogil:
     while 128 >> tables.sign_shift != stage.rule.sign_bit:
         tables.sign_shift += 1
     for i in range(64):
-        tables.first_code[i] = min(<uint16_t>(<uint16_t>(i - SUBNORMAL_BINADES) << mantissa_bits), <uint16_t>128)
-        tables.row[i] = 16 * (i + 1)
+        row = min(i, <uint8_t>SUBNORMAL_BINADES)
+        tables.row[i], tables.first_code[i] = 16 * (row + 1), min(<uint16_t>((i - row) << mantissa_bits), <uint16_t>128)
     for i in range(128):
         tables.column[i] = i >> 4 << 1 | (i & 15 != 0)
     for sign in range(1 + (stage.rule.sign_selects != 0)):
@@ -79,7 +79,7 @@ cdef void use_narrowing_tables(Plan* plan, Stage* stage) noexcept nogil:
             inputs[128 + i] = sign << 15 | (lowest + row - 1 if row else 0) << 7 | (i & 15) << 3
         plan.loops.run(&probe, <char*>inputs, <char*>codes, 256, NULL)
         for i in range(128):
-            tables.normal[sign][i], tables.subnormal[sign][i] = codes[i] & magnitude, codes[128 + i] & magnitude
+            tables.normal[i], tables.cells[sign][i] = codes[i] & magnitude, codes[128 + i] & magnitude
     stage.action, stage.table = NARROW_BY_TABLES, <uint8_t*>tables
 
 

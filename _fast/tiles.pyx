@@ -1,9 +1,9 @@
 """Runs a plan over contiguous memory, one cache-sized tile at a time."""
 
-from libc.stdint cimport uint32_t, uintptr_t
+from libc.stdint cimport uintptr_t
 from libc.string cimport memcpy, memmove, memset
 
-from dtypes._fast.stages cimport STEP, TILE
+from dtypes._fast.stages cimport STEP, TILE, Random
 
 cdef enum:
     LINE = 64
@@ -31,13 +31,10 @@ cdef bint run_tile(
     cdef char* memory = thread_own[Buffers]().stages
     cdef char* one = memory + to_next_line(memory)
     cdef char* other = one + TILE_BYTES
-    cdef char* random = other + TILE_BYTES
+    cdef Random random = Random(plan.key, plan.offset + index, <uint64_t*>(other + TILE_BYTES))
     cdef bint rejected = False
-    if plan.is_random:
-        plan.loops.draw(plan.key, plan.offset + index, <uint64_t*>random, n)
-        random += 4 * ((plan.offset + index) % 2)
     while stage < end:
-        rejected |= plan.loops.run(stage, source, result if stage + 1 == end else one, n, <uint32_t*>random)
+        rejected |= plan.loops.run(stage, source, result if stage + 1 == end else one, n, &random)
         source, one, other, stage = one, other, one, stage + 1
     return rejected
 

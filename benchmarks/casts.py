@@ -73,9 +73,7 @@ def given_output() -> None:
 def modes() -> None:
     x = normal(SMALL)
     with threads(1):
-        times = best_times(
-            {mode: partial(dt.cast, x, E4M3, rounding=mode, seed=1) for mode in ROUNDINGS}, rounds=15
-        )
+        times = best_times({mode: partial(dt.cast, x, E4M3, rounding=mode) for mode in ROUNDINGS}, rounds=15)
     rows = [
         [
             mode,

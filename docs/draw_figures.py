@@ -1,6 +1,5 @@
 """Draws the manual's pictures from the library itself."""
 
-import math
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -16,12 +15,12 @@ def formats() -> Figure:
     shown = [t for t in TYPES.values() if t.kind == "float" and t.bits <= 32]
     figure, (fields, ranges) = plt.subplots(1, 2, sharey=True, figsize=(9, 4.6), layout="constrained")
     names, start = [t.name for t in shown], np.zeros(len(shown))
-    for field, attribute in {"sign": "signed", "exponent": "exponent_bits", "mantissa": "mantissa_bits"}.items():
-        widths = [int(getattr(t, attribute)) for t in shown]
+    layouts = np.array([[t.signed, t.exponent_bits, t.mantissa_bits] for t in shown])
+    for field, widths in zip(("sign", "exponent", "mantissa"), layouts.T, strict=True):
         bars = fields.barh(names, widths, left=start, label=field)
         fields.bar_label(bars, [str(width or "") for width in widths], label_type="center", color="white")
         start += widths
-    edges = np.array([[math.log2(v) for v in (t.smallest_subnormal, t.smallest_normal, t.max)] for t in shown])
+    edges = np.log2([[t.smallest_subnormal, t.smallest_normal, t.max] for t in shown])
     ranges.barh(names, edges[:, 1] - edges[:, 0], left=edges[:, 0], color="silver", label="subnormal")
     ranges.barh(names, edges[:, 2] - edges[:, 1], left=edges[:, 1], color="dimgray", label="normal")
     fields.set(xlabel="bits", ylim=(len(shown) - 0.4, -0.6))

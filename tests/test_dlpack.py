@@ -15,8 +15,8 @@ from producers import CUDA, IS_COPY, IS_PADDED, MANAGED, METAL, PINNED, READ_ONL
 
 import dtypes as dt
 from dtypes._fast.cpu import Cpu
-from dtypes._fast.views import view_at
 from dtypes._fast.library import library_of
+from dtypes._fast.views import view_at
 
 every_call = pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
 

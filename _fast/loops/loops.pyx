@@ -21,10 +21,12 @@ include "errors.pxi"
 
 
 cdef bint run(
-    const Stage* stage, const char* source, char* result, size_t n, const uint32_t* random
+    const Stage* stage, const char* source, char* result, size_t n, const Random* random
 ) noexcept nogil:
-    if stage.action in (ROUND, ROUND_RANDOMLY, CHECK_EXACT):
-        return round_floats(stage, source, result, n, random)
+    if stage.action in (ROUND, CHECK_EXACT):
+        return round_floats(stage, source, result, n, NULL)
+    if stage.action == ROUND_RANDOMLY:
+        return round_randomly(stage, source, result, n, random)
     if stage.action in (EXTEND, CLAMP, CHECK_RANGE, INTEGER_TO_FLOAT):
         return run_on_integers(stage, source, result, n)
     if stage.action == FLOAT_TO_INTEGER:
@@ -53,7 +55,7 @@ cdef void fence() noexcept nogil:
 
 
 cdef Loops loops = Loops(
-    True, HAS_FLOAT16, HAS_LOOKUP, run, draw, stream_bytes, fence, pack, unpack,
+    True, HAS_FLOAT16, HAS_LOOKUP, run, stream_bytes, fence, pack, unpack,
     sweep_blocks, largest_magnitude, choose_scales, finish_scales, compare,
 )
 ADDRESS = <uintptr_t>&loops

@@ -76,9 +76,6 @@ cdef bint round_floats(
     const Stage* stage, const char* source, char* result, size_t n, const uint32_t* random
 ) noexcept nogil:
     cdef Lanes16 zero = all[Lanes16](0)
-    if stage.action == ROUND_RANDOMLY and stage.source_size == 4:
-        if round_randomly_on_halves(stage, source, result, n, random):
-            return False
     if stage.rule.target == Target.top_bits:
         return round_lanes(stage, source, result, n, random, zero, HALVES, ROUND, Target.top_bits, 2, False)
     if stage.reading == HALVES:
