@@ -4,6 +4,10 @@ BUILD_OPTIONS ?= -Cbuild-dir=build/editable
 PYTHON := $(VENV)/bin/python
 GPU_PYTHON := $(shell command -v python3)
 export PATH := $(abspath $(VENV))/bin:$(PATH)
+# Otherwise the build asks for the compiler that built Python, which may not be installed.
+ifeq ($(origin CXX),default)
+export CXX := c++
+endif
 
 .PHONY: build demo bench sweep test lint exhaustive models sanitize tosa-check gpu-check
 .PHONY: endurance install-check aarch64-check
