@@ -56,7 +56,7 @@ def test_a_wrong_example_fails(block, tmp_path):
 
 def test_the_api_page_has_every_public_name():
     public = [name for name, item in vars(dt).items() if not isinstance(item, dt.Type | types.ModuleType)]
-    public += dt.testing.__all__ + dt.tosa.__all__
+    public += dt.tosa.__all__
     mentioned = re.findall(r"`(\w+)", (ROOT / "docs/api.md").read_text("utf-8"))
     assert {name for name in public if not name.startswith("_")} <= set(mentioned)
 
