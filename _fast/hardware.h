@@ -48,8 +48,9 @@ template <class V> DTYPES_INLINE V to_integers(V bits, bool truncates, int64_t l
   using F = Vector<Float>;
   // `highest` may round up as a float, but then no float lies between the two.
   const F top = Float(highest) - F{}, x = greater(truncates ? F(bits) : round_to_even(F(bits)), Float(lowest) - F{});
-  const V whole = V(__builtin_convertvector(x < top ? x : F{}, Vector<std::make_signed_t<Lane<V>>>));
-  return x < top ? whole : all<V>(highest);
+  using Integers = Vector<std::make_signed_t<Lane<V>>>;
+  if (highest < 1 << 24) return V(__builtin_convertvector(lesser(x, top), Integers));
+  return x < top ? V(__builtin_convertvector(x < top ? x : F{}, Integers)) : all<V>(highest);
 }
 
 // 256 bytes in four registers.

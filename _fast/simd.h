@@ -133,11 +133,25 @@ template <> DTYPES_INLINE Split<Lanes16> load_halves(Lanes16, const char* from) 
 // rounding with two bits to spare gives the same as one rounding of the full value.
 template <class V> DTYPES_INLINE V fold(Split<V> halves) { return halves.whole | lesser(halves.fraction, all<V>(1)); }
 
+template <int size, int ratio> constexpr int low_item_byte(int i) {
+  return i / 16 * 16 + (i / size * size * ratio + i % size) % 16;
+}
+
 template <class V, class T> DTYPES_INLINE V load_as(const char* from) {
   return __builtin_convertvector(load<Vector<T, lane_count<V>>>(from), V);
 }
 template <class T, class V> DTYPES_INLINE void store_as(char* to, V v) {
+#if defined(X86) && !defined(__AVX512VBMI__)
+  // One shuffle gathers the items of each 128-bit half at its start.
+  constexpr int ratio = sizeof(Lane<V>) > sizeof(T) ? sizeof(Lane<V>) / sizeof(T) : 1, kept = 16 / ratio;
+  const auto halves = Vector<uint64_t>(shuffle<low_item_byte<sizeof(T), ratio>>(Lanes8(v), Lanes8(v)));
+  for (int half = 0; half < VECTOR_BYTES / 16; ++half) {
+    const uint64_t items = halves[2 * half];
+    memcpy(to + half * kept, &items, kept < 8 ? kept : 8);
+  }
+#else
   store(to, __builtin_convertvector(v, Vector<T, lane_count<V>>));
+#endif
 }
 
 // gcc splits a widening load in two, and narrows by more than a half one lane at a time.
@@ -146,6 +160,11 @@ template <> DTYPES_INLINE Lanes32 load_as<Lanes32, uint8_t>(const char* from) {
   __m128i bytes{};
   memcpy(&bytes, from, lane_count<Lanes32>);
   return Lanes32(X86(cvtepu8_epi32)(bytes));
+}
+template <> DTYPES_INLINE Lanes32 load_as<Lanes32, uint16_t>(const char* from) {
+  Vector<long long, VECTOR_BYTES == 64 ? 4 : 2> items{};
+  memcpy(&items, from, VECTOR_BYTES / 2);
+  return Lanes32(X86(cvtepu16_epi32)(items));
 }
 #else
 template <> DTYPES_INLINE Lanes32 load_as<Lanes32, uint16_t>(const char* from) { return vmovl_u16(load<uint16x4_t>(from)); }
@@ -161,10 +180,7 @@ template <> DTYPES_INLINE void store_as<uint16_t>(char* to, Lanes64 v) { store(t
 template <> DTYPES_INLINE Lanes64 load_as<Lanes64, uint32_t>(const char* from) {
   return Lanes64(_mm512_cvtepu32_epi64(load<__m256i>(from)));
 }
-template <> DTYPES_INLINE Lanes32 load_as<Lanes32, uint16_t>(const char* from) {
-  return Lanes32(_mm512_cvtepu16_epi32(load<__m256i>(from)));
-}
-#else
+#elif !defined(X86)
 template <> DTYPES_INLINE void store_as<uint8_t>(char* to, Lanes32 v) {
   store_as<uint8_t>(to, __builtin_convertvector(v, Vector<uint16_t, lane_count<Lanes32>>));
 }

@@ -121,12 +121,17 @@ def report(results: list[Result], worst: int) -> None:
     ]
     print_table("From 10^4 elements up", header, (summary(*group) for group in groups.items()))
 
-    ranked = sorted(results, key=lambda r: r.ratio)
+    by_ratio = sorted(results, key=lambda r: r.ratio)
+    ranked = [r for r in by_ratio if r.group not in LIMITS]
     tables = {
         "Worst against a peer": [r for r in ranked if r.peer != "copy" and r.count >= COUNTED_FROM],
         "Worst against a copy": [r for r in ranked if r.peer == "copy" and r.count >= COUNTED_FROM],
         "Worst below 10^4 elements": [r for r in ranked if r.peer != "copy" and r.count < COUNTED_FROM],
     }
+    for name in LIMITS:
+        tables[f"Worst on {name}"] = [r for r in by_ratio if r.group == name and r.peer != "copy"][
+            : worst // 2
+        ]
     for title, some in tables.items():
         rows = [[r.group, r.name, r.count, r.ns, r.peer, f"{r.ratio:.2f}×"] for r in some[:worst]]
         print_table(title, ["group", "case", "elements", "ns an element", "against", "speed"], rows)
@@ -165,6 +170,6 @@ if __name__ == "__main__":
         *(name for name in LIMITS if name in isa.SUPPORTED and name != isa.NAME),
     ]
     results = [r for name in names for r in (run_forced(name) if name in LIMITS else run([name]))]
-    report(results, worst=30 if sys.argv[1:] else 10)
+    report(results, worst=30 if sys.argv[1:] else 8)
     if not sys.argv[1:]:
         draw(results)

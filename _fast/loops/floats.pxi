@@ -2,11 +2,10 @@
 
 
 cdef inline void decode_lanes(
-    const Stage* stage, const char* source, char* result, size_t n, lanes_t code, int source_size
+    const Stage* stage, const char* source, char* result, size_t n, lanes_t code, int source_size, bint only_shifts
 ) noexcept nogil:
     cdef Decoder decoder = stage.decoder
     cdef size_t result_size = 4 if lanes_t is Lanes32 else 8, step = VECTOR_BYTES // result_size, i
-    cdef bint only_shifts = stage.action == SHIFT_LEFT
     if lanes_t is not Lanes16:
         for i in range(n // step):
             code = load_items(code, source + i * step * source_size, source_size)
@@ -15,13 +14,13 @@ cdef inline void decode_lanes(
 
 cdef void decode_floats(const Stage* stage, const char* source, char* result, size_t n) noexcept nogil:
     if stage.result_size == 8:
-        decode_lanes(stage, source, result, n, all[Lanes64](0), stage.source_size)
+        decode_lanes(stage, source, result, n, all[Lanes64](0), stage.source_size, False)
     elif stage.source_size == 1:
-        decode_lanes(stage, source, result, n, all[Lanes32](0), 1)
-    elif stage.source_size == 2:
-        decode_lanes(stage, source, result, n, all[Lanes32](0), 2)
+        decode_lanes(stage, source, result, n, all[Lanes32](0), 1, False)
+    elif stage.source_size == 2 and stage.action == SHIFT_LEFT:
+        decode_lanes(stage, source, result, n, all[Lanes32](0), 2, True)
     else:
-        decode_lanes(stage, source, result, n, all[Lanes32](0), 4)
+        decode_lanes(stage, source, result, n, all[Lanes32](0), stage.source_size, stage.action == SHIFT_LEFT)
 
 
 cdef inline bint lanes_to_integers(

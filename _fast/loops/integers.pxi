@@ -40,6 +40,14 @@ cdef inline integer_t fold_integer(integer_t value, int precision, int dropped) 
     return value if (top == 0) | ((top == <integer_t>-1) & (value < 0)) else round_to_odd(value, dropped)
 
 
+cdef inline double as_double(integer_t value) noexcept nogil:
+    """In two halves, as only AVX-512 and NEON convert vectors of 64-bit integers."""
+    cdef uint64_t high = <uint64_t>value >> 32
+    if HAS_LOOKUP:
+        return <double>value
+    return (<double><int32_t>high if integer_t is int64_t else <double><uint32_t>high) * 2.0**32 + <uint32_t>value
+
+
 cdef bint convert_integers(const Stage* stage, const integer_t* source, char* result, size_t n) noexcept nogil:
     cdef integer_t lowest = <integer_t>stage.lowest, highest = <integer_t>stage.highest
     cdef integer_t mask = <integer_t>stage.code_mask
@@ -57,7 +65,7 @@ cdef bint convert_integers(const Stage* stage, const integer_t* source, char* re
             if sizeof(integer_t) == 4:
                 (<float*>result)[i] = <float>fold_integer(source[i], 24, 8)
             elif sizeof(integer_t) == 8:
-                bits = reinterpret[uint64_t, double](<double>fold_integer(source[i], 53, 11))
+                bits = reinterpret[uint64_t, double](as_double(fold_integer(source[i], 53, 11)))
                 (<float*>result)[i] = <float>reinterpret[double, uint64_t](round_to_odd(bits, 29))
     elif stage.action == INTEGER_TO_FLOAT and stage.result_size == 4:
         for i in range(n):
