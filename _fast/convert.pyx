@@ -152,13 +152,13 @@ cdef integer_at(View x, Py_ssize_t index):
 cdef rejection(
     Backend backend, const Conversion* call, View x, NativeType source, NativeType target, tuple shape
 ):
-    """The error for the first element that cannot be converted, or None."""
+    """The error for the first element that cannot be converted."""
     cdef Conversion with_nan = call[0]
     cdef Py_ssize_t index = backend.first_rejected(call, x)
     if not call.source_rows.bits:
         shape = x.sizes()
     if index < 0:
-        return None
+        return ValueError("x changed while it was being converted. Do not write to it from another thread.")
     if call.operation == DECODE_CODES:
         with_nan.options.nan = NAN_TO_CODE
         if backend.first_rejected(&with_nan, x) == index:
