@@ -60,7 +60,7 @@ sanitize:
 	  BUILD_OPTIONS="-Cbuild-dir=build/sanitize -Ccmake.define.DTYPES_SANITIZE=ON -Cinstall.strip=false"
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 	  ASAN_OPTIONS=detect_leaks=0 PYTHONMALLOC=malloc \
-	  .venv-sanitize/bin/python -m pytest --capture=sys
+	  .venv-sanitize/bin/python -m pytest -n auto --capture=sys
 
 # Arm's reference model replaces NumPy and ml_dtypes with older ones, so it goes in after the build tools.
 tosa-check:

@@ -52,9 +52,11 @@ cdef void use_narrowing_tables(Plan* plan, Stage* stage) noexcept nogil:
     """For bfloat16 lanes rounded into a signed byte with 1 to 3 mantissa bits and 2 to 5 exponent bits."""
     if stage.action != ROUND or stage.result_size != 1 or stage.rule.target != Target.signed_float:
         return
+    if stage.rule.exponent_shift != 8:  # not bfloat16 lanes
+        return
     cdef int base = stage.rule.normal_base >> 8, lowest = base + 1 - SUBNORMAL_BINADES
     cdef int mantissa_bits = 8 + base - stage.rule.subnormal_shift, binades = stage.rule.sign_bit >> mantissa_bits
-    if not (stage.rule.exponent_shift == 8 and 1 <= mantissa_bits <= 3 and 4 <= binades <= 32 and 0 < lowest < 192):
+    if not (1 <= mantissa_bits <= 3 and 4 <= binades <= 32 and 0 < lowest < 192):
         return
 
     cdef NarrowingTables* tables = &plan.narrowing
