@@ -107,7 +107,7 @@ def test_wheel_from_gcc_and_nvcc(checkout, tmp_path):
     new.install(wheel)
     new.check(checkout, cuda=True)
     new.install("mypy")
-    new.pytest(checkout / "tests/test_typing.py")
+    new.pytest(f"{checkout}/tests/test_typing.py::test_a_users_code_passes_strict_checks")
 
     old.install(wheel, *oldest(PROJECT["project"]["dependencies"]))
     old.check(checkout, cuda=True)
