@@ -171,6 +171,10 @@ def round_type(source, to):
     return next((t for t in candidates if holds(t, to)), None)
 
 
+# The environment for compilers: nvcc crashes under a preloaded sanitizer.
+TOOLS = os.environ | {"LD_PRELOAD": ""}
+
+
 def run_python(*arguments, folder=Path(__file__).parent, **environment):
     """Run a fresh interpreter, by default where it can import the tests."""
     return subprocess.run(

@@ -9,7 +9,7 @@ import sysconfig
 from pathlib import Path
 
 import pytest
-from checks import run_python
+from checks import TOOLS, run_python
 
 import dtypes as dt
 
@@ -17,8 +17,6 @@ ROOT = Path(__file__).parents[1]
 ON_HOST = ROOT / "tests/cuda_on_host"
 SOURCES = sorted(ROOT.glob("cuda/*.cu"))
 FLAGS = ["-std=c++17", f"-I{ROOT}/_fast", f"-I{ROOT}/_fast/include", f"-I{ROOT}/cuda"]
-# nvcc crashes under the sanitizer that `make sanitize` preloads.
-TOOLS = os.environ | {"LD_PRELOAD": ""}
 needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="no nvcc")
 
 

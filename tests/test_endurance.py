@@ -4,6 +4,7 @@ import ctypes
 import gc
 import multiprocessing
 import os
+import resource
 import signal
 import sys
 import threading
@@ -163,18 +164,18 @@ def broadcast(value, rows):
     return np.broadcast_to(np.full(2**12, value, np.float64), (rows, 2**12))
 
 
-# Each would take many seconds. Its output takes memory only as it is written.
+# A call that ignored Ctrl-C would also raise, as it returned. But by then it would have written 4 GiB,
+# which take memory only as they are written, or else run for many minutes.
 LONG_CALLS = {
     "cast": lambda: dt.cast(broadcast(0.1, 2**20), "float8_e4m3fn", rounding="stochastic"),
     "quantize": lambda: dt.quantize(broadcast(0.1, 2**21), "mxfp4", rounding="stochastic"),
     "quantize with one scale": lambda: dt.quantize(broadcast(0.1, 2**20), "fp8_tensor"),
-    "error_report": lambda: dt.error_report(broadcast(0.1, 2**24), broadcast(0.2, 2**24)),
-    "amax": lambda: dt.amax(broadcast(0.1, 2**24)),
+    "error_report": lambda: dt.error_report(broadcast(0.1, 2**28), broadcast(0.2, 2**28)),
+    "amax": lambda: dt.amax(broadcast(0.1, 2**30)),
 }
 
 
 def interrupt(call):
-    """Returns the processor time used. A call that ignored the signal would also raise, as it returned."""
     start = time.process_time()
 
     def press_ctrl_c():
@@ -185,7 +186,6 @@ def interrupt(call):
     threading.Thread(target=press_ctrl_c).start()
     with pytest.raises(KeyboardInterrupt):
         call()
-    return time.process_time() - start
 
 
 def interrupt_each(threads):
@@ -193,8 +193,11 @@ def interrupt_each(threads):
     expected = work(0)
     # A shell has its background jobs ignore SIGINT.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.alarm(120)
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     for name, call in LONG_CALLS.items():
-        assert interrupt(call) < 0.7, name
+        interrupt(call)
+        assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before < 2 * 2**20, name  # KiB
         assert work(0) == expected, name
 
 

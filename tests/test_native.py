@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from checks import TOOLS
 
 import dtypes as dt
 from dtypes._types import TYPES
@@ -24,7 +25,7 @@ needs_nvcc = pytest.mark.skipif(shutil.which("nvcc") is None, reason="needs nvcc
 
 def build(compiler, *arguments):
     command = [compiler, "-std=c++17", f"-I{dt.get_include()}", *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=300)
+    return subprocess.run(command, env=TOOLS, capture_output=True, text=True, timeout=300)
 
 
 @pytest.fixture(scope="module", params=["g++", "clang++", "nvcc"])
