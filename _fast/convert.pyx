@@ -33,7 +33,7 @@ cdef dict UNSIGNED = {size: TYPES[f"uint{8 * size}"] for size in (1, 2, 4, 8)}
 cdef dict SIGNED = {size: TYPES[f"int{8 * size}"] for size in (1, 2, 4, 8)}
 
 
-cpdef NativeType rounded_type(NativeType own, NativeType target):
+cdef NativeType rounded_type(NativeType own, NativeType target):
     """The type in which `round` returns values of `target`."""
     if own is not BOOL and holds_all(&own.format, &target.format):
         return own

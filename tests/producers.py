@@ -39,6 +39,19 @@ class Versioned(c.Structure):
     )
 
 
+class Exporter:
+    """An array of an unknown library, which offers DLPack alone."""
+
+    def __init__(self, array):
+        self.array = array
+
+    def __dlpack__(self, **options):
+        return self.array.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self.array.__dlpack_device__()
+
+
 class Producer:
     """Exports a NumPy array's memory as any device's. `fields` override the tensor's."""
 

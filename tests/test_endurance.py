@@ -17,6 +17,7 @@ import numpy as np
 import pytest
 from calls import CALLS, values
 from checks import run_python
+from producers import Exporter
 
 import dtypes as dt
 
@@ -71,19 +72,6 @@ def work_in_a_pool(method):
 @pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
 def test_process_pools(method):
     assert_passes_in_a_fresh_process(work_in_a_pool, method)
-
-
-class Exporter:
-    """An array of an unknown library, which offers DLPack alone."""
-
-    def __init__(self, array):
-        self.array = array
-
-    def __dlpack__(self, **options):
-        return self.array.__dlpack__(**options)
-
-    def __dlpack_device__(self):
-        return self.array.__dlpack_device__()
 
 
 ADAPTERS = {

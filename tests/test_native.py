@@ -9,15 +9,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from checks import TOOLS
+from checks import MODES, TOOLS
 
 import dtypes as dt
 from dtypes._types import TYPES
 
 TESTS = Path(__file__).parent
 PROBE = TESTS / "native_probe.cpp"
-MODES = ["nearest_even", "nearest_away", "toward_zero", "toward_positive", "toward_negative", "to_odd"]
-MODES += ["stochastic"]
 ENCODABLE = [t for t in TYPES.values() if t.kind == "float" or (t.kind == "int" and t.bits not in (31, 64))]
 NO_CODE, SEED = 2**64 - 1, 7
 needs_nvcc = pytest.mark.skipif(shutil.which("nvcc") is None, reason="needs nvcc")

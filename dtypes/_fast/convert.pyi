@@ -1,13 +1,11 @@
 from typing import Any
 
 from dtypes._fast.library import Library
-from dtypes._types import Type
 
 OPERATIONS: dict[str, int]
 
 def check_library(library: Library, out: object) -> int: ...
 def check_fit(given: tuple[object, ...], needed: tuple[object, ...]) -> None: ...
-def rounded_type(own: Type, target: Type) -> Type: ...
 def convert(
     operation: int,
     x: object,

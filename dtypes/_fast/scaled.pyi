@@ -5,8 +5,6 @@ from dtypes._quantized import Quantized
 from dtypes._schemes import Scheme
 from dtypes._types import Type
 
-SCALE_RULES: tuple[str, ...]
-
 class Layout:
     scheme: Scheme
     scale_type: Type

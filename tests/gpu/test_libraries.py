@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from calls import CALLS, E4M3, assert_same, values
+from producers import Exporter
 
 import dtypes as dt
 
@@ -10,19 +11,6 @@ if not dt.cuda.is_available():
     pytest.skip("no CUDA device", allow_module_level=True)
 torch = pytest.importorskip("torch")
 BUSY = 10**9  # cycles
-
-
-class Unknown:
-    """Hides an array's library."""
-
-    def __init__(self, array):
-        self.array = array
-
-    def __dlpack__(self, **options):
-        return self.array.__dlpack__(**options)
-
-    def __dlpack_device__(self):
-        return self.array.__dlpack_device__()
 
 
 @pytest.fixture
@@ -111,20 +99,20 @@ def test_jax_work_is_ordered_on_both_sides(jax):
         assert (dt.cast(ones @ ones * scale, "bfloat16") == 8192 * scale).all()
 
 
-@pytest.mark.parametrize("wrap_out", [Unknown, lambda out: out])
+@pytest.mark.parametrize("wrap_out", [Exporter, lambda out: out])
 def test_unknown_producer_is_ordered_on_both_sides(wrap_out):
     with torch.cuda.stream(torch.cuda.Stream()):
         x, out = torch.zeros(2**24, device="cuda"), torch.zeros(2**24, device="cuda")
         with pytest.raises(TypeError, match="out="):
-            dt.round(Unknown(x), E4M3)
+            dt.round(Exporter(x), E4M3)
         torch.cuda._sleep(BUSY)
-        dt.round(Unknown(x.fill_(3.1)), E4M3, out=wrap_out(out))
+        dt.round(Exporter(x.fill_(3.1)), E4M3, out=wrap_out(out))
         assert (out == 3).all()
 
 
 def test_as_numpy_copies_from_the_device():
     x = on_gpu(values(3))
-    for array in (x, Unknown(x)):
+    for array in (x, Exporter(x)):
         assert_same(dt.as_numpy(array), values(3))
         with pytest.raises(ValueError, match="copy=False"):
             dt.as_numpy(array, copy=False)
