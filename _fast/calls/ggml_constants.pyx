@@ -39,10 +39,12 @@ FITS = {
         reaches(*steps(-150, -95, 12), *steps(100, 128, 6)), reaches(*steps(-170, -90, 17), *steps(90, 145, 11))
     ),
     "q2_k": (ranges(3, (-0.1, 0.25, 0.6)), ranges(3, (-0.15, 0.15, 0.5, 1))),
-    "q4_k": (ranges(15, (-0.3, 0.05, 0.45)), ranges(15, (-0.4, -0.05, 0.3, 0.8))),
-    "q5_k": (ranges(31, (-0.35, 0, 0.35)), ranges(31, (-0.5, -0.15, 0.2, 0.6))),
+    "q4_k": (ranges(15, (-0.3, 0.05, 0.45)), ranges(15, steps(-0.7, 0.6, 4))),
+    "q5_k": (ranges(31, (-0.75, -0.25, 0.25)), ranges(31, steps(-0.9, 0.6, 4))),
+    "q4_1": (ranges(15, (-0.3, 0.05, 0.45)), ranges(15, steps(-0.8, 0.7, 6))),
+    "q5_1": (ranges(31, (-0.75, -0.25, 0.25)), ranges(31, steps(-1.1, 0.7, 6))),
 }
-FITS |= {"iq4_xs": FITS["iq4_nl"], "q4_1": FITS["q4_k"], "q5_1": FITS["q5_k"]}
+FITS["iq4_xs"] = FITS["iq4_nl"]
 # What to store: the fitted numbers alone, unless they are coarse. Then also others, by their codes or a factor.
 NEIGHBOURS = {
     "q2_k": [(0, 0), (-1, 0), (1, 0), (0, -1), (0, 1)],

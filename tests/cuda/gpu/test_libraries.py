@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from calls import CALLS, E4M3, assert_same, values
+from calls import CALLS, E4M3, SCALED, assert_same, round_trip, values
 from producers import Exporter
 
 import dtypes as dt
@@ -54,7 +54,20 @@ def test_out_on_another_device_is_refused_and_pinned_memory_is_the_cpus():
     assert dt.cast(pinned, E4M3).is_cpu
 
 
-@pytest.mark.parametrize("name", ["integer", "round", "truncate", "is_exact", "encode", "pack", "unpack"])
+@pytest.mark.parametrize("library", ["torch", "cupy", "jax"])
+@pytest.mark.parametrize("name", ["mxfp4", "nvfp4", "zero points", "one scale", "codebook"])
+def test_scaled_formats(request, library, name):
+    keywords = {key: value for key, value in SCALED[name].items() if key != "importance" and value != "search"}
+    module = None if library == "torch" else request.getfixturevalue(library)
+    x = getattr(module, "numpy", module).asarray(values(50, 70)) if module else on_gpu(values(50, 70))
+    expected = round_trip(values(50, 70), **keywords)
+    for result in (round_trip(x, **keywords), dt.fake_quantize(x, **keywords)):
+        assert (type(result), result.device) == (type(x), x.device)
+        assert_same(result, expected)
+    assert dt.amax(x) == dt.amax(values(50, 70))
+
+
+@pytest.mark.parametrize("name", CALLS)
 def test_cupy(cupy, name):
     result = CALLS[name](cupy.asarray(values(50, 70))[::-1].T)
     assert isinstance(result, cupy.ndarray)
@@ -91,6 +104,12 @@ def test_jax_packed_types(jax, name):
 def test_jax_transforms_refuse_the_device(jax, transform):
     with pytest.raises(ValueError, match="only on the CPU"):
         getattr(jax, transform)(CALLS["cast"])(jax.numpy.ones((2, 2)))
+
+
+def test_jax_differentiates_outside_jit(jax):
+    x = jax.numpy.asarray(values(4, 64))
+    gradient = jax.grad(lambda x: (dt.fake_quantize(x, "mxfp4") ** 2).sum() / 2)(x)
+    assert_same(gradient, dt.fake_quantize(values(4, 64), "mxfp4"))
 
 
 def test_jax_work_is_ordered_on_both_sides(jax):
