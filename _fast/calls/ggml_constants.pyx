@@ -85,9 +85,11 @@ cdef int set_pieces(BlockType* type, row) except -1:
     if row.outer is not None:
         parts.append((OUTER_ROW, type.float_count, [Field(row.outer, 16)]))
     pieces = sorted([
-        (field.position(number), first + number, field)
+        (8 * block * row.nbytes + field.position(number), first + block * count + number, field)
+        for block in range(SPAN // row.values)
         for first, count, fields in parts for field in fields for number in field.numbers if number < count
     ])
+    type.span_bytes = SPAN // row.values * row.nbytes
     for index, (position, number, field) in enumerate(pieces):
         type.pieces[index] = Piece(number, (1 << field.width) - 1, field.place, position % 32)
         type.word_ends[position // 32] = index + 1

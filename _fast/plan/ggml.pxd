@@ -9,13 +9,14 @@ cdef enum:
     SPAN = 256  # values, which are whole blocks of any type
     SLOT = 16  # values, which share a scale in any type, and whose codes lie within as many bytes
     SLOTS = 16  # in a span
-    MOST_WORDS = 64  # in a block that we write
+    MOST_WORDS = 68  # in a span that we write
     MOST_TRIES = 48
-    # The rows of a block's codes: its elements', then these.
+    # The rows of a span's codes: its elements', then these.
     SCALE_ROW = SPAN
     OFFSET_ROW = SPAN + 16
     OUTER_ROW = SPAN + 32
-    ROWS = SPAN + 34
+    LARGEST_ROW = SPAN + 34
+    ROWS = SPAN + 50
 
 # Reads a field of 16 numbers, in the terms of `pick_bits`. Each slot of a span has its own start and factors.
 ctypedef struct Picker:
@@ -31,10 +32,9 @@ ctypedef struct Integers:
     float zero, lowest, highest
     char[44] padding  # to whole cache lines
 
-# Some bits of one row, on their way into a 32-bit word of the block.
+# Some bits of one row, on their way into a 32-bit word of the span.
 ctypedef struct Piece:
-    uint16_t row, mask
-    uint8_t right, left
+    uint32_t row, mask, right, left  # whole words, which go straight from memory into vectors
 
 cdef enum ScaleKind:
     HALVES
@@ -71,6 +71,7 @@ ctypedef struct BlockType:
     size_t floats_at, float_bytes, float_count  # of a block's own floats, which lie together
     float[256] scale_of_byte
     # For quantising:
+    size_t span_bytes
     PlainRule rule
     bint searches
     float reach, largest_float

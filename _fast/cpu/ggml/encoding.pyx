@@ -3,13 +3,11 @@
 from libc.string cimport memcpy, memset
 
 from dtypes._fast.cpu.ggml.decoding cimport DecoderScratch, Writer, open_writer, write_batch
-from dtypes._fast.cpu.isa cimport ggml_loops, loops
-from dtypes._fast.cpu.loops.ggml_interface cimport GGML_BATCH, Lanes
-from dtypes._fast.cpu.loops.interface cimport EITHER_SIDE
+from dtypes._fast.cpu.isa cimport ggml_loops
+from dtypes._fast.cpu.loops.ggml_interface cimport ALL_ENCODED, GGML_BATCH, NOT_FINITE, Lanes
 from dtypes._fast.cpu.threads cimport run_tasks
 from dtypes._fast.cpu.values cimport Values, open_scalable, read_values, values_buffer_size
 from dtypes._fast.plan.ggml cimport BlockType
-from dtypes._fast.plan.scaling cimport FLOAT_INFINITY
 
 ctypedef struct Job:
     const BlockType* type
@@ -29,10 +27,10 @@ ctypedef struct Scratch:
     char[64] values  # and on, as far as they need
 
 
-cdef inline const char* whole_vectors(const char* x, size_t n, size_t whole, size_t size, char* room) noexcept nogil:
-    if n == whole:
+cdef inline const char* whole_vectors(const char* x, size_t n, size_t size, char* room) noexcept nogil:
+    if n == GGML_BATCH:
         return x
-    memset(room + n * size, 0, (whole - n) * size)
+    memset(room + n * size, 0, (GGML_BATCH - n) * size)
     return <char*>memcpy(room, x, n * size)
 
 
@@ -41,31 +39,32 @@ cdef bint encode_chunk(const void* erased, size_t number, char* memory) noexcept
     cdef const BlockType* type = job.type
     cdef Scratch* scratch = <Scratch*>memory
     cdef size_t start = (job.searched + number) * job.chunk, count = min(job.chunk, job.count - start)
-    cdef size_t done = 0, n, whole
+    cdef size_t done = 0, n
     cdef size_t x_size = job.x.plan.result_size, weight_size = job.importance.plan.result_size if job.is_weighted else 0
     cdef const char* x = read_values(&job.x, start, count, scratch.values)
     cdef const char* weights = NULL
-    cdef char* blocks = scratch.decoder.blocks
+    cdef char* codes
+    cdef char* blocks
     cdef Py_ssize_t beyond
     if job.is_weighted:
         weights = read_values(&job.importance, start, count, scratch.values + job.importance_at)
     while n := min(<size_t>GGML_BATCH, count - done):
-        if loops.largest(x + done * x_size, x_size, n, EITHER_SIDE) >= FLOAT_INFINITY:
-            return True
-        whole = n + -n % (16 * type.values)
+        codes = job.codes + (start + done) // type.values * type.nbytes if job.codes else NULL
+        # What a batch spills, the next one overwrites.
+        blocks = codes if codes and done + 2 * GGML_BATCH <= count else &scratch.decoder.blocks[0]
         beyond = ggml_loops.encode(
-            type, whole_vectors(x + done * x_size, n, whole, x_size, scratch.padded[0]), x_size,
-            whole_vectors(weights + done * weight_size, n, whole, weight_size, scratch.padded[1]) if weights else NULL,
-            weight_size, n // type.values, &scratch.lanes, blocks,
+            type, whole_vectors(x + done * x_size, n, x_size, scratch.padded[0]), x_size,
+            whole_vectors(weights + done * weight_size, n, weight_size, scratch.padded[1]) if weights else NULL,
+            weight_size, n, &scratch.lanes, blocks,
         )
-        if beyond >= 0:
-            if job.overflow:
-                job.overflow[0] = start + done + beyond * type.values
+        if beyond != ALL_ENCODED:
+            if job.overflow and beyond != NOT_FINITE:
+                job.overflow[0] = start + done + beyond
             return True
-        if job.codes:
-            memcpy(job.codes + (start + done) // type.values * type.nbytes, blocks, n // type.values * type.nbytes)
-        else:
+        if not codes:
             write_batch(&job.writer, blocks, start + done, n, &scratch.decoder)
+        elif blocks != codes:
+            memcpy(codes, blocks, n // type.values * type.nbytes)
         done += n
     return False
 

@@ -167,13 +167,7 @@ DTYPES_INLINE void transpose(Floats* v) {
 // Lane i takes the byte that `order` names in its second byte, times factors[i] / 256. It reads 16 bytes.
 DTYPES_INLINE Lanes32 pick_bits(const char* from, Lanes32 order, Lanes32 factors) {
 #ifdef X86
-#if defined(__AVX512BW__)
-  const Native bytes = _mm512_broadcast_i32x4(load<__m128i>(from));
-#elif defined(__AVX2__)
-  const Native bytes = _mm256_broadcastsi128_si256(load<__m128i>(from));
-#else
-  const Native bytes = load<Native>(from);
-#endif
+  const Native bytes = Native(repeat_16(reinterpret_cast<const uint8_t*>(from)));
   return Lanes32(X86(mulhi_epu16)(X86(shuffle_epi8)(bytes, Native(order)), Native(factors)));
 #else
   return Lanes32(vqtbl1q_u8(load<Lanes8>(from), Lanes8(order))) * factors >> 16;

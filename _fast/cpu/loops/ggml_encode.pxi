@@ -1,26 +1,28 @@
-# From values to ggml's bytes, with a block to a lane. Each row of values becomes a row of codes.
+# From values to ggml's bytes, with a span to a lane. Each row of values becomes a row of codes.
 
-cdef inline void to_lanes(const char* x, size_t size, size_t values, float* rows) noexcept nogil:
+cdef inline Lanes32 to_lanes(const char* x, size_t size, float* rows) noexcept nogil:
+    """Returns the largest bits but for the sign, shifted up."""
+    cdef Lanes32 largest = all[Lanes32](0)
     cdef size_t lanes = VECTOR_BYTES // 4, i, k
     cdef Floats[16] square
-    for i in range(values // lanes):
+    for i in range(SPAN // lanes):
         for k in range(lanes):
-            square[k] = load_floats(x + (k * values + i * lanes) * size, size)
+            square[k] = load_floats(x + (k * SPAN + i * lanes) * size, size)
+            largest = greater(reinterpret[Lanes32, Floats](square[k]) << 1, largest)
         transpose(square)
         for k in range(lanes):
             store(rows + (i * lanes + k) * lanes, square[k])
+    return largest
 
 
-cdef void fill_rows(const char* x, int size, size_t values, float* rows) noexcept nogil:
-    if size == 2:
-        to_lanes(x, 2, values, rows)
-    else:
-        to_lanes(x, 4, values, rows)
+cdef bint fill_rows(const char* x, int size, float* rows) noexcept nogil:
+    """Returns whether all are finite."""
+    return not any_above((to_lanes(x, 2, rows) if size == 2 else to_lanes(x, 4, rows)) >> 1, FLOAT_INFINITY - 1)
 
 
 cdef inline void pack_blocks(const BlockType* type, const float* rows, char* blocks) noexcept nogil:
-    """The last words go first, as a block's spill over into the next."""
-    cdef size_t lanes = VECTOR_BYTES // 4, words = (type.nbytes + 3) // 4, part, first, k, i
+    """The last words go first, as a span's spill over into the next."""
+    cdef size_t lanes = VECTOR_BYTES // 4, nbytes = type.span_bytes, words = (nbytes + 3) // 4, part, first, k, i
     cdef Floats[16] square
     cdef Lanes32 word, code
     cdef Piece piece
@@ -36,7 +38,7 @@ cdef inline void pack_blocks(const BlockType* type, const float* rows, char* blo
             square[k] = reinterpret[Floats, Lanes32](word)
         transpose(square)
         for k in range(lanes):
-            store(blocks + k * type.nbytes + 4 * first, square[k])
+            store(blocks + k * nbytes + 4 * first, square[k])
 
 
 cdef inline void set_row(float* rows, size_t number, Lanes32 codes) noexcept nogil:
@@ -122,24 +124,24 @@ cdef inline Group group_at(Group first, size_t number) noexcept nogil:
 
 
 cdef inline Floats encode_one_level(Group first, const Tries* tries) noexcept nogil:
-    """Returns the largest float that the plain rule would store, like the next."""
+    """Returns the largest float that the plain rule would store, like the next. Each group notes the largest so far."""
     cdef const BlockType* type = first.type
     cdef Floats largest = repeat(0), scale
-    cdef Choice choice
+    cdef Choice choice = Choice(largest, largest, largest, largest, largest)
     cdef Fitted fitted
     cdef size_t number
-    for number in range(type.values // type.group):
+    for number in range(SPAN // type.group):
         group = group_at(first, number)
         extent = extent_of(group)
         scale = extent.reached / repeat(type.reach)
-        choice.scale = choice.scale_code = stored_float(scale, type)
+        choice.scale = stored_float(scale, type)
         if type.scale_kind == MINIFLOATS:  # whose least value is large enough for real weights to round below it
             choice.scale = if_less(repeat(0), scale, greater(choice.scale, repeat(2.0**-9)), scale)
-            choice.scale_code = choice.scale
-        choice.offset = choice.offset_code = stored_float(extent.low, type) if first.shape == AFFINE else repeat(0)
+        choice.offset = stored_float(extent.low, type) if first.shape == AFFINE else repeat(0)
         largest = greater(magnitude(scale), largest)
         if first.shape == AFFINE:
             largest = greater(largest, magnitude(extent.low))
+        set_row(first.values, LARGEST_ROW + number, reinterpret[Lanes32, Floats](largest))
         if type.searches:
             fitted = fit_group(group, extent, tries)
             fitted.scale = fitted.scale if tries.fits else choice.scale
@@ -165,19 +167,20 @@ cdef inline Floats encode_two_levels(Group first, const Tries* tries) noexcept n
     cdef Floats largest = repeat(0), extreme = largest, lowest = largest
     cdef Fitted[SLOTS] fitted
     cdef size_t number
-    for number in range(type.values // type.group):
+    for number in range(SPAN // type.group):
         group = group_at(first, number)
         extent = extent_of(group)
         largest = greater(magnitude(extent.reached * repeat(1 / (type.reach * top))), largest)
         if first.shape == AFFINE:
             largest = greater(extent.low * repeat(-1 / top), largest)
+        set_row(first.values, LARGEST_ROW + number, reinterpret[Lanes32, Floats](largest))
         fitted[number] = fit_group(group, extent, tries)
         extreme = if_less(magnitude(extreme), magnitude(fitted[number].scale), fitted[number].scale, extreme)
         lowest = lesser(fitted[number].offset, lowest)
     cdef Floats outer_scale = outer_for(extreme, top, type), outer_offset = outer_for(magnitude(lowest), top, type)
     set_row(first.values, OUTER_ROW, float_code(outer_scale, type))
     set_row(first.values, OUTER_ROW + 1, float_code(outer_offset, type))
-    for number in range(type.values // type.group):
+    for number in range(SPAN // type.group):
         group = group_at(first, number)
         choice = choose_integers(group, fitted[number], outer_scale, outer_offset, tries)
         round_to_nearest(group, choice.scale, choice.offset)
@@ -205,17 +208,19 @@ cdef Py_ssize_t encode_blocks(
     const BlockType* type, const char* x, int x_size, const char* weights, int weight_size, size_t count, Lanes* lanes,
     char* blocks,
 ) noexcept nogil:
-    cdef size_t width = VECTOR_BYTES // 4, part, first, lane
+    cdef size_t width = VECTOR_BYTES // 4, part, first, lane, number
     cdef Floats largest
-    for part in range((count + width - 1) // width):
-        first = part * width
-        fill_rows(x + first * type.values * x_size, x_size, type.values, lanes.rows)
+    for part in range((count + width * SPAN - 1) // (width * SPAN)):
+        first = part * width * SPAN
+        if not fill_rows(x + first * x_size, x_size, lanes.rows):
+            return NOT_FINITE
         if weights:
-            fill_rows(weights + first * type.values * weight_size, weight_size, type.values, lanes.weights)
+            fill_rows(weights + first * weight_size, weight_size, lanes.weights)
         largest = encode_lanes(type, lanes, True) if weights else encode_lanes(type, lanes, False)
         if any_above(reinterpret[Lanes32, Floats](largest), reinterpret[uint32_t, float](type.largest_float)):
             for lane in range(width):
-                if (<float*>&largest)[lane] > type.largest_float:
-                    return first + lane
-        pack_blocks(type, lanes.rows, blocks + first * type.nbytes)
-    return -1
+                for number in range(SPAN // type.group):
+                    if lanes.rows[(LARGEST_ROW + number) * width + lane] > type.largest_float:
+                        return first + lane * SPAN + number * type.group // type.values * type.values
+        pack_blocks(type, lanes.rows, blocks + part * width * type.span_bytes)
+    return ALL_ENCODED

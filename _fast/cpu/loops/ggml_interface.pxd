@@ -4,10 +4,12 @@ from dtypes._fast.plan.ggml cimport ROWS, SPAN, BlockType
 
 
 cdef enum:
-    GGML_BATCH = 16 * SPAN  # values, which give each lane of any vector a block
+    GGML_BATCH = 16 * SPAN  # values, which give each lane of any vector a span
     SPILL = 64  # bytes past the last block that a loop may touch
+    ALL_ENCODED = -1
+    NOT_FINITE = -2
 
-# A vector's worth of blocks, one to a lane, so that sums keep their order at any vector width.
+# A vector's worth of spans, one to a lane, so that sums keep their order at any vector width.
 ctypedef struct Lanes:
     float[ROWS * 16] rows  # the values, and then the codes
     float[SPAN * 16] weights
@@ -23,7 +25,7 @@ ctypedef struct GgmlLoops:
         const BlockType*, const char* blocks, size_t count, const float* outer, float* scales, float* offsets
     ) noexcept nogil
     void (*decode)(const BlockType*, const char* blocks, GroupScales, float* values, size_t n) noexcept nogil
-    # Reads up to a whole vector of blocks. Returns the first whose scale would overflow, or -1.
+    # Reads up to a whole vector of spans. Returns the first value of a block whose scale would overflow, if any.
     Py_ssize_t (*encode)(
         const BlockType*, const char* x, int x_size, const char* weights, int weight_size, size_t count, Lanes*,
         char* blocks,

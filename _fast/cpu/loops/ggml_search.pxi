@@ -1,4 +1,4 @@
-# The search for a group's scale and offset, with a block to a lane. In units of a step, no sum overflows.
+# The search for a group's scale and offset, with a span to a lane. In units of a step, no sum overflows.
 #
 #   fit         round to each of a few grids, and fit a scale and an offset to those elements by least squares
 #   consider    store the best fit, or a neighbour of it, by its true error
