@@ -9,6 +9,7 @@ cdef inline Lanes32 to_lanes(const char* x, size_t size, float* rows) noexcept n
         for k in range(lanes):
             square[k] = load_floats(x + (k * SPAN + i * lanes) * size, size)
             largest = greater(reinterpret[Lanes32, Floats](square[k]) << 1, largest)
+            prefetch(<uintptr_t>x + (SPAN + i * lanes + k) * lanes * size)  # the next call's, in order
         transpose(square)
         for k in range(lanes):
             store(rows + (i * lanes + k) * lanes, square[k])
