@@ -114,9 +114,13 @@ DTYPES_INLINE Floats exact_product_plus(Floats a, Floats b, Floats c) {
 }
 
 DTYPES_INLINE Lanes8 repeat_16(const uint8_t* from) {
-  Lanes8 v;
-  for (int part = 0; part < PARTS; ++part) memcpy(reinterpret_cast<char*>(&v) + 16 * part, from, 16);
-  return v;
+#if defined(__AVX512BW__)
+  return Lanes8(_mm512_broadcast_i32x4(load<__m128i>(from)));
+#elif defined(__AVX2__)
+  return Lanes8(_mm256_broadcastsi128_si256(load<__m128i>(from)));
+#else
+  return load<Lanes8>(from);
+#endif
 }
 
 DTYPES_INLINE Lanes8 high_nibbles(Lanes8 v) { return Lanes8(Lanes16(v) >> 4) & 15; }
