@@ -3,17 +3,20 @@
 This file is not called cuda.py, which would hide NVIDIA's `cuda` package from torch.
 """
 
+import statistics
 import sys
+import timeit
 from functools import cache, partial
+from importlib.util import find_spec
 
 import torch
-from timing import Call, Rows, best_times, print_table, verdict
+from timing import Call, Rows, print_table, verdict
 
 import dtypes as dt
 from dtypes._fast.calls.keywords import ROUNDINGS
 from dtypes._formats.schemes import SCHEMES
 
-SIDE, REPEATS = 2**14, 10
+SIDE = 2**14
 E4M3 = "float8_e4m3fn"
 WIDE = ("float32", "bfloat16")
 COMMON = [
@@ -24,17 +27,20 @@ COMMON = [
 ]
 
 
+@cache
 def normal(name: str) -> torch.Tensor:
     return torch.randn(SIDE, SIDE, device="cuda").to(getattr(torch, name))
 
 
-def seconds(call: Call) -> float:
+def seconds(call: Call, repeats: int = 10) -> float:
+    """The median of three batches, after one that is not counted."""
+
     def batch() -> None:
-        for _ in range(REPEATS):
+        for _ in range(repeats):
             call()
         torch.cuda.synchronize()
 
-    return best_times({"call": batch})["call"] / REPEATS
+    return statistics.median(timeit.repeat(batch, number=1, repeat=4)[1:]) / repeats
 
 
 @cache
@@ -64,6 +70,8 @@ def layouts() -> Rows:
         ours, peer = partial(dt.cast, x, E4M3), partial(x.to, getattr(torch, E4M3))
         lead = verdict(seconds(peer) / seconds(ours), at_least=1)
         yield [f"float32 → {E4M3}, {name}", *against_copy(ours, x.nbytes + ours().nbytes, 0), lead]
+        ours = partial(dt.quantize, x, "mxfp8_e4m3")
+        yield [f"float32 → mxfp8_e4m3, {name}", *against_copy(ours, x.nbytes + ours().nbytes, 0), ""]
 
 
 def modes() -> Rows:
@@ -86,20 +94,54 @@ def packed_formats() -> Rows:
 
 
 def scaled_formats() -> Rows:
-    for wide in WIDE:
-        x = normal(wide)
-        for scheme, axis in [*((name, -1) for name in SCHEMES), ("mxfp8_e4m3", 0)]:
-            quantize = partial(dt.quantize, x, scheme, axis=axis)
-            q, name = quantize(), scheme if axis else f"{scheme} along axis 0"
-            # All but MX along the last axis read x twice.
-            passes = 1 if SCHEMES[scheme].has_power_scales and axis else 2
-            dequantize = partial(dt.dequantize, q, wide)
-            yield [f"{wide} → {name}", *against_copy(quantize, passes * x.nbytes + q.nbytes, 0.8)]
-            yield [f"{name} → {wide}", *against_copy(dequantize, x.nbytes + q.nbytes, 0.8)]
+    for scheme, axis in [*((name, -1) for name in SCHEMES), ("mxfp8_e4m3", 0)]:
+        row: list[object] = [f"`{scheme}`" + " along axis 0" * (not axis)]
+        # A scale for the whole tensor must be known first.
+        passes = 1 + (SCHEMES[scheme].tensor_scale or SCHEMES[scheme].block == "tensor")
+        for wide in WIDE:
+            x = normal(wide)
+            q = dt.quantize(x, scheme, axis=axis)
+            for call, traffic in (
+                (partial(dt.quantize, x, scheme, axis=axis), passes * x.nbytes + q.nbytes),
+                (partial(dt.dequantize, q, wide), x.nbytes + q.nbytes),
+                (partial(dt.fake_quantize, x, scheme, axis=axis), (passes + 1) * x.nbytes),
+            ):
+                row.append(against_copy(call, traffic, 0.8)[1])
+        yield row
+
+
+def torchao() -> Rows:
+    from torchao.prototype.mx_formats.mx_tensor import to_mx
+    from torchao.prototype.mx_formats.nvfp4_tensor import nvfp4_quantize, per_tensor_amax_to_scale
+
+    x = normal("bfloat16")
+    peers = {
+        "mxfp8_e4m3": lambda x: to_mx(x, torch.float8_e4m3fn, 32),
+        "mxfp4": lambda x: to_mx(x, torch.float4_e2m1fn_x2, 32),
+        "nvfp4": lambda x: nvfp4_quantize(x, 16, per_tensor_amax_to_scale(x.abs().amax())),
+    }
+    for scheme, peer in peers.items():
+        ours = seconds(partial(dt.quantize, x, scheme))
+        leads = (verdict(seconds(partial(f, x), 3) / ours, at_least=1) for f in (peer, torch.compile(peer)))
+        yield [f"`{scheme}`", 1e6 * ours, *leads]
+
+
+def small_calls() -> Rows:
+    x = normal("bfloat16")[0, :4096]
+    q = dt.quantize(x, "mxfp4")
+    calls = {
+        "torch's `.to()`": partial(x.to, torch.float8_e4m3fn),
+        "`cast`": partial(dt.cast, x, E4M3),
+        "`quantize` to `mxfp4`": partial(dt.quantize, x, "mxfp4"),
+        "`dequantize`": partial(dt.dequantize, q),
+        "`quantize` to `nvfp4`, which waits": partial(dt.quantize, x, "nvfp4"),
+    }
+    return ([name, 1e6 * seconds(call, 200)] for name, call in calls.items())
 
 
 def reports() -> Rows:
     x = normal("bfloat16")
+    yield ["amax of bfloat16", *against_copy(partial(dt.amax, x), x.nbytes, 0.8)]
     for name, y in {E4M3: dt.cast(x, E4M3), "mxfp4": dt.quantize(x, "mxfp4")}.items():
         yield [f"bfloat16 and {name}", *against_copy(partial(dt.error_report, x, y), x.nbytes + y.nbytes, 0)]
 
@@ -112,8 +154,12 @@ def main() -> None:
     print_table("Layouts", [*header, "over torch"], layouts())
     print_table("Modes", header, modes())
     print_table("Packed formats", header, packed_formats())
-    print_table("Scaled formats", header, scaled_formats())
-    print_table("Error reports", header, reports())
+    calls = [f"{call}, {wide}" for wide in WIDE for call in ("quantize", "dequantize", "fake_quantize")]
+    print_table("Scaled formats, as shares of a copy", ["scheme", *calls], scaled_formats())
+    print_table("Reductions", header, reports())
+    print_table("4096 values of bfloat16", ["call", "µs"], small_calls())
+    if find_spec("torchao"):
+        print_table("Quantising bfloat16", ["scheme", "µs", "over torchao", "compiled"], torchao())
 
 
 if __name__ == "__main__":

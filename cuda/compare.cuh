@@ -6,9 +6,17 @@
 namespace dtypes {
 
 struct Compare {
+  static constexpr int STEPS = 2, RESIDENT = 2;
+  using Shared = Errors[THREADS];
+  struct Kept {};
   ComparisonJob job;
 
-  DTYPES_INLINE Errors operator()(uint64_t block, uint32_t thread) const {
+  DTYPES_INLINE void operator()(int step, uint64_t block, uint32_t thread, Shared& partials, Kept&) const {
+    if (step == 0) partials[thread] = sum(block, thread);
+    else if (thread == 0) combine(block, partials);
+  }
+
+  DTYPES_INLINE Errors sum(uint64_t block, uint32_t thread) const {
     const ConversionJob& other = job.approximation;
     Errors errors{};
     for (uint64_t number = block * THREADS + thread;; number += REPORT_PARTS * THREADS) {
@@ -19,7 +27,7 @@ struct Compare {
         const ConversionJob& reader = side ? other : job.x;
         UNROLL for (int i = 0; i < OCTET; ++i) x[i] = y[i];
         read_octet(reader.x, mine, y);
-        run_program(reader.program, y);
+        read_as_floats(reader.program, y);
       }
 
       KEEP_ROLLED for (int i = 0; i < mine.count; ++i, advance(x), advance(y))
@@ -27,18 +35,18 @@ struct Compare {
     }
   }
 
-  // y is a float64, or what `element_of` takes.
+  // y is a float64, or what `from_elements` takes.
   DTYPES_INLINE Errors compare(double x, uint64_t y, uint64_t index) const {
     const Scales& s = job.scales;
     if (!s.array.data) return errors_of(x, reinterpret<double>(y), job.low, job.high);
-    const float scale = multiplier_of(s, read_code(s, s.array, index), read_global(s));
-    const float zero = s.rule.has_zero_point ? zero_of(s, read_code(s, s.zero_points, index)) : 0;
-    const float value = from_element(element_of(s, y) - zero, scale, s.limit);
-    return errors_of<double>(x, value, (job.low - zero) * scale, (job.high - zero) * scale);
+    const BlockScale scale = scale_at(s, index);
+    uint32_t value[] = {uint32_t(y)};
+    from_elements<1>(s, s.codebook, value, [&](int) { return scale; });
+    const auto end = [&](double element) { return (element - scale.zero) * scale.multiplier; };
+    return errors_of<double>(x, as_float(value[0]), end(job.low), end(job.high));
   }
 
-  DTYPES_INLINE void combine(uint64_t block, uint32_t thread, const Errors* partials) const {
-    if (thread != 0) return;
+  DTYPES_INLINE void combine(uint64_t block, const Errors* partials) const {
     Errors errors{};
     KEEP_ROLLED for (int i = 0; i < THREADS; ++i) add_errors(errors, partials[i]);
     job.x.mailbox->parts[block] = errors;

@@ -14,7 +14,7 @@ cdef int set_array(Array* array, View view, Rows rows, size_t count, const int* 
         raise ValueError(f"The array has {walk.ndim} axes that do not merge. Pass a contiguous copy.")
     array.data, array.itemsize, array.ndim = walk.data, walk.itemsize, walk.ndim
     for axis in range(walk.ndim):
-        array.shape[axis], array.strides[axis] = walk.shape[axis], walk.strides[axis]
+        array.shape[axis], array.strides[axis] = divisor(<uint64_t>walk.shape[axis]), walk.strides[axis]
         address_bits |= <uintptr_t>walk.strides[axis]
     array.aligned = address_bits % walk.itemsize == 0
     array.packed_bits, array.row_length = rows.bits, rows.length or count
@@ -52,7 +52,7 @@ cdef int read_values(ConversionJob* job, View x, NativeType as_type) except -1:
 
 
 cdef int add_elements(Program* program, const Quantization* call) except -1:
-    """From a scaled format's codes to what `element_of` takes."""
+    """From a scaled format's codes to what `from_elements` takes."""
     return 0 if call.rule.element == Element.codebook else add_cast(program, call.element, &FLOAT32.format)
 
 
@@ -74,5 +74,5 @@ cdef int set_scales(Scales* scales, const Quantization* call, Parts q) except -1
     scales.global_divides, scales.codebook = q.global_divides, call.codebook[0]
     scales.blocks, scales.rule = call.blocks, call.rule
     scales.one_scale, scales.limit = call.one_scale, call.limit
-    set_scale_type(scales[0], call.scale[0])
+    complete_scales(scales[0], call.scale[0])
     return 0

@@ -3,6 +3,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include "divisor.h"
 #include "dtypes/scaling.h"
 #include "plan/errors.h"
 #include "plan/stages.h"
@@ -19,7 +20,8 @@ struct Array {
   // For packed codes, whose items are bytes. Else 0.
   int packed_bits;
   uint64_t row_length;
-  int64_t shape[MAX_AXES], strides[MAX_AXES];
+  Divisor<uint64_t> shape[MAX_AXES];
+  int64_t strides[MAX_AXES];
 };
 
 struct Program {
@@ -56,16 +58,17 @@ struct Scales {
   char* global;  // a float32, or null
   bool global_divides;
   Blocks blocks;
+  struct { Divisor<uint64_t> rows, columns, block_rows, block_columns; } dividing;  // by the same
   SchemeRule rule;
   Codebook codebook;
   bool one_scale;
   float limit;  // of a dequantised value
-  // Between float32 and the scales' own type, as set_scale_type fills them in.
+  // Between float32 and the scales' own type, as complete_scales fills them in.
   bool by_float64;
   Rule rounding;
   Decoder decoder;
 };
-void set_scale_type(Scales& scales, const Format& type);
+void complete_scales(Scales& scales, const Format& type);
 
 cudaError_t launch_conversion(ConversionJob& job, cudaStream_t stream);
 

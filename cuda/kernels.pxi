@@ -33,6 +33,11 @@ cdef extern from "cuda_runtime_api.h" nogil:
 
 
 cdef extern from "kernels.h" namespace "dtypes" nogil:
+    ctypedef struct Divisor "dtypes::Divisor<uint64_t>":
+        pass
+
+    Divisor divisor(uint64_t)
+
     enum:
         MAX_AXES
         MAILBOXES
@@ -44,7 +49,8 @@ cdef extern from "kernels.h" namespace "dtypes" nogil:
         bint aligned
         int packed_bits
         uint64_t row_length
-        int64_t[MAX_AXES] shape, strides
+        Divisor[MAX_AXES] shape
+        int64_t[MAX_AXES] strides
 
     ctypedef struct Program:
         int count
@@ -84,7 +90,7 @@ cdef extern from "kernels.h" namespace "dtypes" nogil:
         double low, high
 
     cudaError_t find_mailboxes(Mailbox**)
-    void set_scale_type(Scales&, const Format&)
+    void complete_scales(Scales&, const Format&)
     cudaError_t launch_conversion(ConversionJob&, cudaStream_t)
     cudaError_t launch_scan(const ConversionJob&, bint both_sides, cudaStream_t)
     cudaError_t launch_tensor_scales(const Scales&, uint64_t, const Mailbox*, uint32_t amax, cudaStream_t)

@@ -1,7 +1,7 @@
 // Chooses, stores and reads the scales of blocks, and applies them to a thread's values.
 #pragma once
 
-#include "memory.cuh"
+#include "items.cuh"
 #include "stages.cuh"
 
 namespace dtypes {
@@ -18,18 +18,21 @@ DTYPES_INLINE float scale_value(const Scales& s, uint32_t code) {
   return as_float(decode(code, s.decoder));
 }
 
-// What `from_element` takes.
-DTYPES_INLINE float multiplier_of(const Scales& s, uint32_t code, float global) {
-  return multiplier(scale_value(s, code), global, s.global_divides, s.rule);
+// All that a block's values need.
+struct alignas(16) BlockScale {
+  float factor, reciprocal;  // what `to_element` takes, and one over it, or NaN where `divide` cannot use that
+  float multiplier, zero;
+};
+
+DTYPES_INLINE BlockScale scale_of(const Scales& s, uint32_t code, uint32_t zero_code, float global) {
+  const float m = multiplier(scale_value(s, code), global, s.global_divides, s.rule);
+  const float zero = s.rule.lowest < 0 ? float(int8_t(zero_code)) : float(zero_code);
+  if (s.rule.power_of_two) return {power_reciprocal(code), NAN, m, zero};
+  return {m, 0x1p-40f < m && m < 0x1p40f ? 1 / m : NAN, m, zero};
 }
 
-// What `to_element` takes.
-DTYPES_INLINE float factor_of(const Scales& s, uint32_t code, float global) {
-  return s.rule.power_of_two ? power_reciprocal(code) : multiplier_of(s, code, global);
-}
-
-// Stores the scale and any zero point of a block with this extent. Returns the scale's code.
-DTYPES_INLINE uint32_t choose(const Scales& s, uint64_t block, Extent extent, float global) {
+// Stores the scale and any zero point of a block with this extent.
+DTYPES_INLINE BlockScale choose(const Scales& s, uint64_t block, Extent extent, float global) {
   uint32_t code = power_code(extent.above, s.rule);
   if (!s.rule.power_of_two) {
     const float scale = unrounded_scale(as_float(extent.above), as_float(extent.below), global, s.rule);
@@ -37,125 +40,98 @@ DTYPES_INLINE uint32_t choose(const Scales& s, uint64_t block, Extent extent, fl
     code = s.by_float64 ? round(bits_of(double(scale))) : round(bits_of(scale));
   }
   write_item(s.array, block, code);
+  BlockScale scale = scale_of(s, code, 0, global);
   if (s.rule.has_zero_point) {
-    const float zero = zero_point(as_float(extent.below), factor_of(s, code, global), s.rule);
-    write_item(s.zero_points, block, uint32_t(int32_t(zero)));
+    const int32_t zero = zero_point(as_float(extent.below), scale.factor, s.rule);
+    write_item(s.zero_points, block, zero);
+    scale.zero = zero;
   }
-  return code;
+  return scale;
 }
 
-// Zero points and codebooks have kernels of their own, so that the other schemes need fewer registers.
-DTYPES_INLINE bool is_plain(const SchemeRule& r) { return !r.has_zero_point && r.element != Element::codebook; }
+// The stored scale of the value at `index`.
+DTYPES_INLINE BlockScale scale_at(const Scales& s, uint64_t index) {
+  const auto& b = s.dividing;
+  const uint64_t row = index / b.columns, band = row / b.rows * s.blocks.down + row % b.rows / b.block_rows;
+  const uint64_t block = s.one_scale ? 0 : band * s.blocks.across + index % b.columns / b.block_columns;
+  const uint32_t zero_code = s.rule.has_zero_point ? read_item(s.zero_points, block) : 0;
+  return scale_of(s, read_item(s.array, block), zero_code, read_global(s));
+}
 
-template <class U, int N, class Factor>
-DTYPES_INLINE void to_plain_elements(const SchemeRule& rule, U (&v)[N], Factor factor) {
-  const auto scale_all = [&](Element element, bool power_of_two) {
-    SchemeRule r{element, power_of_two};
-    r.lowest = rule.lowest, r.steps = rule.steps;
+// Below, `scale(i)` is the BlockScale of v[i], and GROUP neighbours share one.
+
+// A product with the rounded reciprocal, corrected once by its remainder, is the rounded quotient (Brisebarre, Muller
+// and Raina, 2004) unless something underflows or overflows. It takes a third of a division's instructions.
+template <int GROUP, class U, int N, class Scale> DTYPES_INLINE void divide(U (&v)[N], Scale scale) {
+  float bound = sum_of_magnitudes(v);
+  uint32_t least = UINT32_MAX;  // but for zeros
+  UNROLL for (int i = 0; i < N; ++i) least = lesser(least, 2 * uint32_t(v[i]) - 1);
+  UNROLL for (int i = 0; i < N; i += GROUP) bound += scale(i).reciprocal;
+  if (!for_all(bound < 0x1p80f && least > 2 * bits_of(0x1p-80f)))
+    return map<uint32_t>(v, [&](uint32_t x, int i) { return bits_of(as_float(x) / scale(i).factor); });
+  map<uint32_t>(v, [&](uint32_t x, int i) {
+    const float quotient = as_float(x) * scale(i).reciprocal, excess = fmaf(quotient, scale(i).factor, -as_float(x));
+    return bits_of(fmaf(-excess, scale(i).reciprocal, quotient));  // in this form, -0 keeps its sign
+  });
+}
+
+// From float32 to what the element's stages round, or to a codebook's codes.
+template <int GROUP, class U, int N, class Scale>
+DTYPES_INLINE void to_elements(const SchemeRule& rule, const Codebook& book, U (&v)[N], Scale scale) {
+  if (!rule.power_of_two) divide<GROUP>(v, scale);
+  else map<uint32_t>(v, [&](uint32_t x, int i) { return bits_of(as_float(x) * scale(i).factor); });
+
+  // With these constants the compiler keeps one case alone, and no branch for each value.
+  const auto finish = [&](bool is_mx_integer, bool rounds_first) {
+    SchemeRule r = rule;
+    r.element = Element::integer, r.power_of_two = is_mx_integer;
+    r.has_zero_point = !is_mx_integer, r.rounds_first = rounds_first;
     map<uint32_t>(v, [&](uint32_t x, int i) {
-      const float scaled = to_element(as_float(x), factor(i), 0.f, r);
-      return bits_of(element == Element::floating ? scaled : unless_nan(scaled, factor(i)));  // a plan clears a float's
+      return bits_of(unless_nan(from_quotient(as_float(x), scale(i).zero, r), scale(i).factor));
     });
   };
-  // With these constants the compiler keeps one operation alone, and no branch for each value.
-  if (!rule.power_of_two) scale_all(Element::floating, false);
-  else if (rule.element == Element::floating) scale_all(Element::floating, true);
-  else scale_all(Element::integer, true);
+  if (rule.element == Element::codebook) {
+    if (rule.power_of_two)
+      map<uint32_t>(v, [&](uint32_t x, int i) { return bits_of(unless_nan(as_float(x), scale(i).factor)); });
+    if (book.bits == 4) map<uint32_t>(v, [&](uint32_t x, int) { return nearest_entry(as_float(x), book, 4); });
+    else map_rolled<uint32_t, 1>(v, [&](uint32_t x, int) { return nearest_entry(as_float(x), book, book.bits); });
+  } else if (rule.element == Element::integer && rule.power_of_two) {
+    finish(true, false);
+  } else if (rule.has_zero_point) {
+    rule.rounds_first ? finish(false, true) : finish(false, false);
+  }
 }
 
-// Spares the usual cases most of block_of's divisions.
-DTYPES_INLINE uint64_t scale_number(const Scales& s, uint64_t index) {
-  const Blocks& b = s.blocks;
-  if (s.one_scale) return 0;
-  if (b.matrices * b.rows > 1) return block_of(b, index);
-  return b.block_columns == 32 ? index / 32 : b.block_columns == 16 ? index / 16 : index / b.block_columns;
+// From lanes as the decoding stages leave them, a codebook's codes or any other element as float32, to values.
+template <int GROUP, class U, int N, class Scale>
+DTYPES_INLINE void from_elements(const Scales& s, const Codebook& book, U (&v)[N], Scale scale) {
+  if (s.rule.element == Element::codebook)
+    map<uint32_t>(v, [&](uint32_t code, int) { return bits_of(book.values[code]); });
+  if (s.rule.has_zero_point) map<uint32_t>(v, [&](uint32_t x, int i) { return bits_of(as_float(x) - scale(i).zero); });
+  float multipliers = 0;
+  UNROLL for (int i = 0; i < N; i += GROUP) multipliers += fabsf(scale(i).multiplier);
+  if (for_all(sum_of_magnitudes(v) * multipliers <= s.limit))
+    return map<uint32_t>(v, [&](uint32_t x, int i) { return bits_of(as_float(x) * scale(i).multiplier); });
+  map<uint32_t>(v, [&](uint32_t x, int i) { return bits_of(from_element(as_float(x), scale(i).multiplier, s.limit)); });
 }
 
-// The code of the scale or zero point of the value at `index`.
-DTYPES_INLINE uint32_t read_code(const Scales& s, const Array& array, uint64_t index) {
-  return read_item<uint32_t>(array, address_of(array, scale_number(s, index)));
-}
-
-DTYPES_INLINE float zero_of(const Scales& s, uint32_t code) {
-  return s.rule.lowest < 0 ? float(int8_t(code)) : float(code);
-}
-
-// From a lane as the decoding stages leave it: a codebook's code, or any other element as float32.
-DTYPES_INLINE float element_of(const Scales& s, uint32_t lane) {
-  return s.rule.element == Element::codebook ? s.codebook.values[lane] : as_float(lane);
-}
-
-// Scales values by what is already stored: into elements, or else back.
-template <bool PLAIN> struct StoredScales {
-  static constexpr Unrolled UNROLLED = Unrolled::common;
+// Scales an octet by what is already stored: into elements, or else back.
+struct StoredScales {
   Scales s;
 
-  // A run must lie in one row, and there in one block or across as many as it has values.
-  bool takes_runs_of(int run) const {
-    const Blocks& b = s.blocks;
-    const bool fits = b.columns % run == 0 && (b.block_columns % run == 0 || b.block_columns == 1);
-    return s.array.ndim == 1 && s.zero_points.ndim <= 1 && (s.one_scale || fits);
-  }
-
-  template <int RUN, int N, class Index, class Use>
-  DTYPES_INLINE void read(const Array& array, float (&to)[N], Index index, Use use) const {
-    if (RUN == 1) return map_rolled<float>(to, [&](float, int i) { return use(read_code(s, array, index(i))); });
-    const int64_t stride = array.strides[0];
-    UNROLL for (int run = 0; run < N; run += RUN) {
-      char* address = array.data + int64_t(scale_number(s, index(run))) * stride;
-      to[run] = use(read_item<uint32_t>(array, address));
-      UNROLL for (int i = 1; i < RUN; ++i) to[run + i] = to[run];
-      if (s.blocks.block_columns != 1) continue;
-      UNROLL for (int i = 1; i < RUN; ++i) to[run + i] = use(read_item<uint32_t>(array, address + i * stride));
-    }
-  }
-
-  template <int RUN, class U, int N, class Index>
-  DTYPES_INLINE void apply(U (&v)[N], Index index, bool quantizes) const {
-    const float global = read_global(s);
-    float scales[N] = {}, zeros[N] = {};
-    read<RUN>(s.array, scales, index,
-              [&](uint32_t code) { return quantizes ? factor_of(s, code, global) : multiplier_of(s, code, global); });
-    if (!PLAIN && s.rule.has_zero_point)
-      read<RUN>(s.zero_points, zeros, index, [&](uint32_t code) { return zero_of(s, code); });
-    if (!quantizes) {
-      map<uint32_t>(v, [&](uint32_t lane, int i) {
-        return bits_of(from_element(PLAIN ? as_float(lane) : element_of(s, lane) - zeros[i], scales[i], s.limit));
-      });
-    } else if (PLAIN) {
-      to_plain_elements(s.rule, v, [&](int i) { return scales[i]; });
-    } else {
-      map<uint32_t>(v, [&](uint32_t x, int i) {
-        const float element = unless_nan(to_element(as_float(x), scales[i], zeros[i], s.rule), scales[i]);
-        return s.rule.has_zero_point ? bits_of(element) : nearest_entry(element, s.codebook, s.codebook.bits);
-      });
-    }
-  }
-};
-
-// Scales a thread's values, which are one whole block, into elements, and stores the scale. Or scales them back.
-struct OwnScale {
-  static constexpr Unrolled UNROLLED = Unrolled::common;
-  Scales s;
-  Mailbox* mailbox;
-
-  template <int BLOCK, class Index>
-  DTYPES_INLINE void apply(uint32_t (&v)[BLOCK], Index index, bool quantizes) const {
-    const float global = read_global(s);
-    if (!quantizes) {
-      char* stored = s.array.data + index(0) / BLOCK * s.array.itemsize;
-      const float scale = multiplier_of(s, read_item<uint32_t>(s.array, stored), global);
-      return map<uint32_t>(v, [&](uint32_t x, int) { return bits_of(from_element(as_float(x), scale, s.limit)); });
-    }
-    const uint32_t amax = largest_under(INT32_MAX, v);
-    if (amax >= FLOAT_INFINITY && mailbox) reject(mailbox, index(0));
-    const float factor = factor_of(s, choose(s, index(0) / BLOCK, {amax, 0}, global), global);
-    to_plain_elements(s.rule, v, [&](int) { return factor; });
+  template <class U> DTYPES_INLINE void apply(U (&v)[OCTET], Octet octet, bool quantizes) const {
+    BlockScale scales[OCTET] = {};
+    const auto read = [&](BlockScale, int i) { return scale_at(s, octet.index(i < octet.count ? i : 0)); };
+    map_rolled<BlockScale, 1>(scales, read);
+    const auto scale = [&](int i) { return scales[i]; };
+    if (quantizes) to_elements<1>(s.rule, s.codebook, v, scale);
+    else from_elements<1>(s, s.codebook, v, scale);
   }
 };
 
 // Sets the scales that depend on no block of their own.
 struct ScaleTensor {
+  static constexpr int RESIDENT = 1;
   Scales s;
   uint64_t count;
   const Mailbox* mailbox;

@@ -11,32 +11,31 @@
 #include <algorithm>
 #include <cmath>
 
-#include "dtypes/rounding.h"
+#include "dtypes/scaling.h"
 #include "launch.cuh"
 
 namespace dtypes {
 
 // Replaces each v[i] by function(v[i], i), with the value taken as a `Value`.
 template <class Value, class U, int N, class Function> DTYPES_INLINE void map(U (&v)[N], Function function) {
-  UNROLL for (int i = 0; i < N; ++i) v[i] = function(Value(v[i]), i);
+  UNROLL for (int i = 0; i < N; ++i) v[i] = function(Value(only_here(v[i])), i);
 }
 
-// Registers cannot be indexed, so a loop that is not unrolled takes v[0] and moves the others up.
-template <class U, int N> DTYPES_INLINE void advance(U (&v)[N]) {
-  UNROLL for (int i = 1; i < N; ++i) v[i - 1] = v[i];
+// Registers cannot be indexed, so a loop that is not unrolled takes the first few and moves the others up.
+template <int FEW = 1, class U, int N> DTYPES_INLINE void advance(U (&v)[N]) {
+  UNROLL for (int i = FEW; i < N; ++i) v[i - FEW] = v[i];
 }
 
 // `map` in little code, for rare work.
-template <class Value, class U, int N, class Function> DTYPES_INLINE void map_rolled(U (&v)[N], Function function) {
-  KEEP_ROLLED for (int i = 0; i < N; ++i) {
-    const U result = function(Value(v[0]), i);
-    advance(v);
-    v[N - 1] = result;
+template <class Value, int FEW, class U, int N, class Function>
+DTYPES_INLINE void map_rolled(U (&v)[N], Function function) {
+  KEEP_ROLLED for (int part = 0; part < N / FEW; ++part) {
+    U results[FEW];
+    UNROLL for (int i = 0; i < FEW; ++i) results[i] = function(Value(v[i]), part * FEW | i);
+    advance<FEW>(v);
+    UNROLL for (int i = 0; i < FEW; ++i) v[N - FEW + i] = results[i];
   }
 }
-
-// Which kinds of rounding a kernel unrolls. That is most of its code, and of the time to compile it.
-enum class Unrolled { none, common, all };
 
 DTYPES_INLINE float as_float(uint32_t bits) { return reinterpret<float>(bits); }
 DTYPES_INLINE uint32_t bits_of(float value) { return reinterpret<uint32_t>(value); }
@@ -49,28 +48,51 @@ DTYPES_INLINE uint32_t random_bits(uint64_t key, uint64_t index, int ahead = 0) 
   return mix(state) >> 32 * ((index + ahead) & 1);
 }
 
+// It passes over a NaN.
+template <class U, int N> DTYPES_INLINE float largest_magnitude(const U (&v)[N]) {
+  float largest = 0;
+  UNROLL for (int i = 0; i < N; ++i) largest = fmaxf(largest, fabsf(as_float(v[i])));
+  return largest;
+}
+
+// No less than the largest, and NaN if any is. The adder has time to spare, where the integer units have none.
+template <class U, int N> DTYPES_INLINE float sum_of_magnitudes(const U (&v)[N]) {
+  float sum = 0;
+  UNROLL for (int i = 0; i < N; ++i) sum += fabsf(as_float(v[i]));
+  return sum;
+}
+
 // The hardware's conversions.
+
+// Whether a NaN is to stay one, which is all that they can do with it.
+DTYPES_INLINE bool keeps_nan(const Rule& r) { return r.largest[0] + r.has_inf < r.for_nan && r.for_nan < r.sign_bit; }
+
+template <int N> DTYPES_INLINE void round_to_bfloat16(uint32_t (&v)[N]) {
+  UNROLL for (int i = 0; i < N; i += 2) {
+    const __nv_bfloat162_raw pair = __floats2bfloat162_rn(as_float(v[i]), as_float(v[i + 1]));
+    const uint32_t codes = reinterpret<uint32_t>(pair);
+    v[i] = codes & 0xffff, v[i + 1] = codes >> 16;
+  }
+}
 
 // The instruction always saturates. The code after the largest is the one that shows an overflow.
 template <int N>
 DTYPES_INLINE void round_to_float8(uint32_t (&v)[N], __nv_fp8_interpretation_t format, float overflows_above) {
-  UNROLL for (int i = 0; i < N; i += 2) {
-    const float2 pair = {as_float(v[i]), as_float(v[i + 1])};
-    const uint32_t codes = __nv_cvt_float2_to_fp8x2(pair, __NV_SATFINITE, format);
-    v[i] = (codes & 0xff) + (fabsf(pair.x) > overflows_above);
-    v[i + 1] = (codes >> 8) + (fabsf(pair.y) > overflows_above);
-  }
+  const auto round = [&](bool may_overflow) {
+    UNROLL for (int i = 0; i < N; i += 2) {
+      const float2 pair = {as_float(v[i]), as_float(v[i + 1])};
+      const uint32_t codes = __nv_cvt_float2_to_fp8x2(pair, __NV_SATFINITE, format);
+      v[i] = (codes & 0xff) + (may_overflow && fabsf(pair.x) > overflows_above);
+      v[i + 1] = (codes >> 8) + (may_overflow && fabsf(pair.y) > overflows_above);
+    }
+  };
+  if (overflows_above < INFINITY && !for_all(largest_magnitude(v) <= overflows_above)) round(true);
+  else round(false);
 }
 
 // Returns false where this device lacks the instruction.
 template <int N> DTYPES_INLINE bool round_by_instruction(Shortcut shortcut, const Rule& rule, uint32_t (&v)[N]) {
-  if (shortcut == TO_BFLOAT16) {
-    UNROLL for (int i = 0; i < N; i += 2) {
-      const __nv_bfloat162_raw codes = __floats2bfloat162_rn(as_float(v[i]), as_float(v[i + 1]));
-      v[i] = codes.x, v[i + 1] = codes.y;
-    }
-    return true;
-  }
+  if (shortcut == TO_BFLOAT16) return round_to_bfloat16(v), true;
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 890
   return false;
 #else
@@ -82,6 +104,24 @@ template <int N> DTYPES_INLINE bool round_by_instruction(Shortcut shortcut, cons
 #endif
 }
 
+template <> DTYPES_INLINE float magnitude_up_to(float x, float limit) { return fminf(fabsf(x), limit); }
+
+// Finite values to nearest even, into a small float or integer.
+template <int N> DTYPES_INLINE void round_by_adder(const Stage& stage, uint32_t (&v)[N]) {
+  const Rule& r = stage.rule;
+  const uint32_t mask = r.code_mask, sign = r.sign_bit;
+  if (r.target == Target::integer) {
+    const float lowest = -int32_t(r.largest[1]), highest = int32_t(r.largest[0]);
+    return map<uint32_t>(v, [&](uint32_t x, int) {
+      return bits_of(fminf(fmaxf(as_float(x), lowest), highest) + WHOLE) & mask;
+    });
+  }
+  const uint32_t dropped = 23 - stage.mantissa_bits, base = r.normal_base >> 1;
+  const uint32_t to_sign = 31 - ((bits_of(float(sign)) >> 23) - 127);
+  const Grid grid{as_float(base + (uint32_t(r.limit[0]) << dropped)), base + (1 << 23), dropped};
+  map<uint32_t>(v, [&](uint32_t x, int) { return (nearest_code(as_float(x), grid) & mask) | (x >> to_sign & sign); });
+}
+
 // The stages. Those that can reject return a mask, with bit i for v[i].
 
 template <class U, int N> DTYPES_INLINE uint32_t largest_under(uint32_t mask, const U (&v)[N]) {
@@ -91,9 +131,11 @@ template <class U, int N> DTYPES_INLINE uint32_t largest_under(uint32_t mask, co
 }
 
 // Callers make what they know of the two rules constant, and the compiler drops that part of the core.
-template <class Bits, bool ROLLED = false, class U, int N, class Random>
+// It takes FEW values at a time, or the compiler would start on more than the registers hold.
+template <class Bits, int FEW = 16, class U, int N, class Random>
 DTYPES_INLINE void round_by_core(const Stage& stage, Action action, const Rule& grid, const Rule& codes, U (&v)[N],
-                                 Random random) {
+                                 Random open_random) {
+  const auto random = open_random();
   const auto round = [&](Bits bits, int i) {
     Split<Bits> at = locate(bits, grid, action == ROUND_RANDOMLY);
     if constexpr (sizeof(Bits) == 8) {
@@ -102,7 +144,7 @@ DTYPES_INLINE void round_by_core(const Stage& stage, Action action, const Rule& 
     if (action == ROUND_RANDOMLY) return encode_randomly(bits, at, Bits(random(i)), codes);
     return action == ROUND ? encode(bits, at, codes) : holds(bits, at, codes);
   };
-  if constexpr (ROLLED) map_rolled<Bits>(v, round);
+  if constexpr (FEW < N) map_rolled<Bits, FEW>(v, round);
   else map<Bits>(v, round);
 }
 
@@ -125,35 +167,35 @@ DTYPES_INLINE void round_finite(const Stage& stage, Target target, uint32_t (&v)
   }
 }
 
-template <Unrolled UNROLLED, class Bits, class U, int N, class Random>
+template <bool QUICK, class Bits, class U, int N, class Random>
 DTYPES_INLINE uint32_t round_floats(const Stage& stage, U (&v)[N], Random random) {
   const Rule& r = stage.rule;
-  if constexpr (sizeof(U) == 4 && UNROLLED != Unrolled::none) {
-    const auto all_finite = [&] { return largest_under(INT32_MAX, v) < FLOAT_INFINITY; };
-    const bool keeps_nan = r.largest[0] + r.has_inf < r.for_nan && r.for_nan < r.sign_bit;
-    if (stage.shortcut && (keeps_nan || all_finite()) && round_by_instruction(stage.shortcut, r, v))
+  if constexpr (sizeof(U) == 4 && QUICK) {
+    const auto all_finite = [&] { return for_all(sum_of_magnitudes(v) < INFINITY); };
+    if (stage.shortcut > BY_FLOATS && (keeps_nan(r) || all_finite()) && round_by_instruction(stage.shortcut, r, v))
       return 0;
     if (stage.action != CHECK_EXACT && all_finite()) {
+      if (stage.shortcut) return round_by_adder(stage, v), 0;
       if (r.target == Target::integer) return round_finite(stage, Target::integer, v, random), 0;
       if (r.target == Target::signed_float && !r.least_signed)
         return round_finite(stage, Target::signed_float, v, random), 0;
     }
   }
   uint32_t rejected = 0;
-  UNROLL for (int i = 0; i < N; ++i) rejected |= uint32_t(stage.rejects && Bits(v[i] << 1) > Bits(r.infinity)) << i;
-  if constexpr (UNROLLED != Unrolled::all) round_by_core<Bits, true>(stage, stage.action, r, r, v, random);
-  else if (stage.action == ROUND) round_by_core<Bits>(stage, ROUND, r, r, v, random);
-  else if (stage.action == CHECK_EXACT) round_by_core<Bits>(stage, CHECK_EXACT, r, r, v, random);
-  else round_by_core<Bits>(stage, ROUND_RANDOMLY, r, r, v, random);
+  if (stage.rejects) UNROLL for (int i = 0; i < N; ++i) rejected |= uint32_t(Bits(v[i] << 1) > Bits(r.infinity)) << i;
+  round_by_core<Bits, 4>(stage, stage.action, r, r, v, random);
   return rejected;
 }
 
-template <class U, int N> DTYPES_INLINE void decode_to_float32(Decoder d, U (&v)[N]) {
-  if (d.nan_code != d.sign_bit && largest_under(d.magnitude_mask, v) <= d.max_code) {
-    // No code is special. The constants tell the compiler so.
-    d.magnitude_mask &= INT32_MAX, d.sign_bit = uint32_t(d.sign_bit);
-    d.max_code = d.inf_code = d.nan_code = ~uint64_t{0};
-    return map<uint32_t>(v, [&](uint32_t code, int) { return decode(code, d); });
+template <class U, int N> DTYPES_INLINE void decode_to_float32(const Decoder& d, U (&v)[N]) {
+  const uint32_t magnitude = d.magnitude_mask, sign = d.sign_bit, unit = d.rebias + bits_of(1.f);
+  const bool is_usual = d.first_normal && d.nan_code != d.sign_bit && unit < FLOAT_INFINITY;
+  if (is_usual && (d.max_code == magnitude || for_all(largest_under(magnitude, v) <= d.max_code))) {
+    // No code is special, and a GPU multiplies subnormals at full speed.
+    const uint32_t kept = sign << d.sign_shift | magnitude << d.shift;
+    return map<uint32_t>(v, [&](uint32_t code, int) {
+      return bits_of(as_float(int32_t(code << d.sign_shift) >> (d.sign_shift - d.shift) & kept) * as_float(unit));
+    });
   }
   map<uint32_t>(v, [&](uint32_t code, int) { return decode(code, d); });
 }
@@ -181,7 +223,7 @@ template <class Integer, class U, int N> DTYPES_INLINE uint32_t convert_integers
 }
 
 // The stages that read or write float64.
-template <Unrolled UNROLLED, int N, class Random>
+template <int N, class Random>
 DTYPES_INLINE uint32_t run_wide_stage(const Stage& stage, uint64_t (&v)[N], Random random) {
   if (stage.action == DECODE) {
     map<uint64_t>(v, [&](uint64_t code, int) { return decode(code, stage.decoder); });
@@ -193,14 +235,14 @@ DTYPES_INLINE uint32_t run_wide_stage(const Stage& stage, uint64_t (&v)[N], Rand
   } else if (stage.action == RESIZE_FLOAT) {
     map<uint64_t>(v, [](uint64_t bits, int) { return bits_of(float(reinterpret<double>(bits))); });
   } else {
-    return round_floats<UNROLLED, uint64_t>(stage, v, random);
+    return round_floats<false, uint64_t>(stage, v, random);
   }
   return 0;
 }
 
 DTYPES_INLINE bool is_wide(const Stage& stage) { return stage.source_size == 8 || stage.result_size == 8; }
 
-template <Unrolled UNROLLED, class U, int N, class Random>
+template <bool QUICK, class U, int N, class Random>
 DTYPES_INLINE uint32_t run_stage(const Stage& stage, U (&v)[N], Random random) {
   switch (stage.action) {
     case CLAMP:
@@ -215,7 +257,7 @@ DTYPES_INLINE uint32_t run_stage(const Stage& stage, U (&v)[N], Random random) {
     }
     default:
       if constexpr (sizeof(U) == 8) {
-        if (is_wide(stage)) return run_wide_stage<UNROLLED>(stage, v, random);
+        if (is_wide(stage)) return run_wide_stage(stage, v, random);
       }
   }
   if (stage.action == SHIFT_LEFT) {
@@ -230,26 +272,28 @@ DTYPES_INLINE uint32_t run_stage(const Stage& stage, U (&v)[N], Random random) {
       v[i] = codes.x, v[i + 1] = codes.y;
     }
   } else {
-    return round_floats<UNROLLED, uint32_t>(stage, v, random);
+    return round_floats<QUICK, uint32_t>(stage, v, random);
   }
   return 0;
 }
 
-// `random(i)` gives the random bits for v[i], and `scale(quantizes)` is called at the program's `scales_at`.
-template <Unrolled UNROLLED, class U, int N, class Random, class Scale>
-DTYPES_INLINE uint32_t run_program(const Program& p, U (&v)[N], Random random, Scale scale) {
+// Runs the stages from `first` up to `end`. `random()(i)` gives the random bits for v[i], and `scale(quantizes)` is
+// called at the program's `scales_at`. QUICK adds the shortcuts of rounding, which are most of a kernel's code.
+template <bool QUICK, class U, int N, class Random, class Scale>
+DTYPES_INLINE uint32_t run_program(const Program& p, int first, int end, U (&v)[N], Random random, Scale scale) {
   uint32_t rejected = 0;
-  KEEP_ROLLED for (int i = 0;; ++i) {
-    KEEP_ROLLED for (int way = 0; way < 2; ++way)
-      if (i == p.scales_at[way]) scale(way == 0);
-    if (i == p.count) return rejected;
-    rejected |= run_stage<UNROLLED>(p.stages[i], v, random);
+  KEEP_ROLLED for (int i = first;; ++i) {
+    if (i == p.scales_at[0]) scale(true);
+    if (i == p.scales_at[1]) scale(false);
+    if (i == end) return rejected;
+    rejected |= run_stage<QUICK>(p.stages[i], v, random);
   }
 }
 
-// For a program that only reads values as floats.
-template <class U, int N> DTYPES_INLINE void run_program(const Program& p, U (&v)[N]) {
-  run_program<Unrolled::none>(p, v, [](int) { return 0u; }, [](bool) {});
+// Runs the stages that read values as floats, which are all that come before any scaling.
+template <class U, int N> DTYPES_INLINE void read_as_floats(const Program& p, U (&v)[N]) {
+  const auto random = [] { return [](int) { return 0u; }; };
+  run_program<false>(p, 0, p.scales_at[0] < 0 ? p.count : p.scales_at[0], v, random, [](bool) {});
 }
 
 inline bool needs_wide_lanes(const ConversionJob& job) {

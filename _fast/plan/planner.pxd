@@ -19,7 +19,7 @@ ctypedef struct Options:
 
 # What a backend can do beyond the rounding core on 32 and 64-bit lanes.
 ctypedef struct Abilities:
-    bint narrow_lanes  # it has the CPU's loops: 16-bit lanes, folding, BY_FLOATS and NEAREST_POWER
+    bint narrow_lanes  # it has the CPU's loops: 16-bit lanes, folding and NEAREST_POWER
     bint converts_float16, converts_to_integers, converts_to_fp8  # by its own instructions; FP8 implies bfloat16
     bint looks_up  # bytes, in registers
 

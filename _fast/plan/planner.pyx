@@ -133,8 +133,12 @@ cdef Shortcut shortcut_for(
     if abilities.converts_to_fp8 and from_single and options.rounding == Rounding.nearest_even:
         if is_carrier(target, BRAIN) and not saturates:
             return TO_BFLOAT16
-        if options.saturation != Saturation.finite:
-            return TO_E4M3 if is_same(target, &E4M3) else TO_E5M2 if is_same(target, &E5M2) else NO_SHORTCUT
+        if options.saturation != Saturation.finite and (is_same(target, &E4M3) or is_same(target, &E5M2)):
+            return TO_E5M2 if target.has_inf else TO_E4M3
+        if fits_floats(target) and target.exponent_bits > 1 and target.has_negative_zero:
+            return BY_FLOATS
+        if target.kind == Kind.integer and target.bits <= 16:
+            return BY_FLOATS
     return NO_SHORTCUT
 
 

@@ -45,7 +45,7 @@ enum Shortcut {
   NO_SHORTCUT,
   TOP_HALF,     // ROUND_RANDOMLY from float32 to bfloat16, whose code is the value's top half
   BY_TABLES,    // ROUND from bfloat16 lanes, which can become NARROW_BY_TABLES
-  BY_FLOATS,    // to nearest even or at random, into FP8 and below, by the processor's floats
+  BY_FLOATS,    // to nearest even or at random, into FP8 and below or a GPU's small integers, by the processor's floats
   TO_BFLOAT16,  // this and the next two are a GPU's instructions, from float32 to nearest even
   TO_E4M3,
   TO_E5M2,

@@ -36,15 +36,15 @@ def test_compiler_output(source, architecture, tmp_path):
     local_memory = re.findall(r"(\d+) bytes stack frame, (\d+) bytes spill stores, (\d+) bytes spill", report)
     assert local_memory == [("0", "0", "0")] * len(kernels), report
 
-    dense = [kernel for kernel in kernels if "ConvertDense" in kernel.split("(")[0]]
+    dense = [kernel for kernel in kernels if re.search("ConvertDense|ConvertTiles", kernel.split("(")[0])]
     assert dense
     for kernel in dense:
         assert re.search(r"ld\.global(\.nc)?\.v4\.[ubf]32", kernel)
         assert re.search(r"st\.global\.v4\.[ubf]32", kernel)
         assert "cvt.rn.bf16x2.f32" in kernel
         assert ("cvt.rn.satfinite.e4m3x2.f32" in kernel) == (architecture >= 89)
-    # Either would change a result's last bit.
-    assert not re.findall(r"\S*(?:\.ftz|\.approx)\S*|fma\.rn\.f32", "".join(kernels))
+    # Any would change a result's last bit. Without `.rn`, a product may be fused with a sum.
+    assert not re.findall(r"\S*(?:\.ftz|\.approx)\S*|mul\.f32", "".join(kernels))
 
 
 def build_on_host(folder):

@@ -99,10 +99,8 @@ template <class F> DTYPES_INLINE F zero_point(F below, F scale, const SchemeRule
 
 // Apply.
 
-// The element before rounding. `factor` is power_reciprocal, or else the scale.
-// It is a true division there: a rounded reciprocal would move values across ties.
-template <class F> DTYPES_INLINE F to_element(F x, F factor, F zero, const SchemeRule& r) {
-  F element = r.power_of_two ? x * factor : x / factor;
+// From a value in units of its scale to the element before rounding.
+template <class F> DTYPES_INLINE F from_quotient(F element, F zero, const SchemeRule& r) {
   if (r.power_of_two && r.element == Element::integer) return greater(F(element * r.steps), F(F{} + r.lowest));
   if (!r.has_zero_point) return element;
   if (r.rounds_first) {
@@ -110,6 +108,12 @@ template <class F> DTYPES_INLINE F to_element(F x, F factor, F zero, const Schem
     element = int32_to_float<F>(encode(bits, locate(bits, r.to_whole, false), r.to_whole));
   }
   return element + zero;
+}
+
+// `factor` is power_reciprocal, or else the scale.
+// It is a true division there: a rounded reciprocal would move values across ties.
+template <class F> DTYPES_INLINE F to_element(F x, F factor, F zero, const SchemeRule& r) {
+  return from_quotient<F>(r.power_of_two ? x * factor : x / factor, zero, r);
 }
 
 // The codes of a block with a NaN scale are those of zero.
@@ -164,10 +168,5 @@ struct Blocks {
   uint64_t matrices, rows, columns, block_rows, block_columns;
   uint64_t down, across;  // blocks in one matrix
 };
-
-DTYPES_INLINE uint64_t block_of(const Blocks& b, uint64_t index) {
-  const uint64_t row = index / b.columns;
-  return (row / b.rows * b.down + row % b.rows / b.block_rows) * b.across + index % b.columns / b.block_columns;
-}
 
 }  // namespace dtypes

@@ -8,7 +8,7 @@ from checks import CUSTOM, MODES, SOURCES, TARGETS, assert_codes, codes_of, from
 
 import dtypes as dt
 
-TILE = 4096  # values for one block of the dense kernel; a ragged tail goes to the general one
+TILE = 4096  # float32 values for one block of the dense kernel; a ragged tail goes to the general one
 FP4, FP6, E4M3 = dt.float4_e2m1fn, dt.float6_e3m2fn, dt.float8_e4m3fn
 ALL_TARGETS = [*TARGETS, *CUSTOM]
 LAYOUTS = {

@@ -57,7 +57,9 @@ def test_out_on_another_device_is_refused_and_pinned_memory_is_the_cpus():
 @pytest.mark.parametrize("library", ["torch", "cupy", "jax"])
 @pytest.mark.parametrize("name", ["mxfp4", "nvfp4", "zero points", "one scale", "codebook"])
 def test_scaled_formats(request, library, name):
-    keywords = {key: value for key, value in SCALED[name].items() if key != "importance" and value != "search"}
+    keywords = {
+        key: value for key, value in SCALED[name].items() if key != "importance" and value != "search"
+    }
     module = None if library == "torch" else request.getfixturevalue(library)
     x = getattr(module, "numpy", module).asarray(values(50, 70)) if module else on_gpu(values(50, 70))
     expected = round_trip(values(50, 70), **keywords)

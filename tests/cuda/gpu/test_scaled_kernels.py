@@ -66,6 +66,40 @@ def test_shapes_and_axes(device, scheme, t):
             compare(device, values(shape, t), scheme, t, axis=axis)
 
 
+@pytest.mark.parametrize("t", [dt.float32, dt.bfloat16], ids=str)
+@pytest.mark.parametrize(
+    ("block", "shape", "axis"),
+    [
+        (8, (70, 136), 1),  # more blocks than a tile has scales for
+        (24, (90, 240), 1),  # blocks that straddle warps
+        (128, (40, 576), 1),  # several rows to a tile, each with a short block
+        (96, (2, 9000), 1),  # several tiles to a row
+        ("channel", (3, 20_000), 1),  # several rounds to a tile
+        ("channel", (300, 72), 0),
+        (2, (2, 5, 1032), 1),
+        (32, (2, 70, 520), 1),
+        ((128, 128), (2, 130, 264), -1),
+        ((3, 16), (7, 3000), -1),
+    ],
+)
+def test_tiles(device, t, block, shape, axis):
+    for element, zero_point in (("float8_e4m3fn", False), ("uint4", True)):
+        compare(
+            device, values(shape, t), dt.scheme(element, block=block, zero_point=zero_point), t, axis=axis
+        )
+
+
+def test_quotients_beside_ties(device):
+    """A product with the scale's reciprocal would put some of them on the wrong side."""
+    random = np.random.default_rng(0)
+    scales = random.uniform(1, 2, (2000, 1)).astype(np.float32)
+    ties = scales * (random.integers(-127, 127, (2000, 32)) + np.float32(0.5)).astype(np.float32)
+    x = (ties.view(np.int32) + random.integers(-1, 2, ties.shape, np.int32)).view(np.float32)
+    x[:, :1] = 127 * scales
+    for factor in (1, 2.0**-39, 2.0**-100, 2.0**38, 2.0**100):
+        compare(device, x * np.float32(factor), "int8_channel")
+
+
 @pytest.mark.parametrize("scheme", SCHEMES)
 def test_every_mode_and_rule(device, scheme):
     x = values((33, 160))

@@ -9,7 +9,7 @@ import dtypes as dt
 from dtypes._fast.arrays.views import view_at
 from dtypes._fast.calls import devices
 
-DENSE_AND_TAIL = 5000
+DENSE_AND_TAIL = 5002
 MXFP4 = dt.quantize(np.ones(DENSE_AND_TAIL), "mxfp4")
 CALLS = {
     "cast": lambda x: dt.cast(x, "float8_e4m3fn"),
@@ -43,7 +43,7 @@ def test_a_call_is_captured_on_the_arrays_device_and_never_waits(name, x):
     runtime.capturing, runtime.contexts = 1, 0
     CALLS[name](x)
     assert runtime.contexts == 1 << DeviceArray.ordinal
-    assert runtime.launches >= 2
+    assert runtime.launches >= 1
     assert runtime.waits == 0
     assert (runtime.launch_device, runtime.device) == (DeviceArray.ordinal, 0)
 

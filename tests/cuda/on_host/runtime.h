@@ -4,7 +4,10 @@
 #include <cuda_runtime_api.h>
 #include <dlfcn.h>
 
+#include <cmath>
 #include <cstring>
+#include <memory>
+#include <vector>
 
 #undef __launch_bounds__
 #define __launch_bounds__(...)
@@ -15,11 +18,27 @@ extern "C" { inline Runtime runtime __attribute__((used)) = {0, 2}; }
 
 inline uint3 blockIdx, threadIdx;
 
-// A block with a barrier runs twice: all threads up to it, then each from the start again and past it.
-inline bool past_barrier, met_barrier;
 #undef __shared__
 #define __shared__ static
-#define __syncthreads() if (met_barrier = true; !past_barrier) return
+#define __syncthreads()
+
+// A GPU passes over a signalling NaN too.
+inline float larger_number(float a, float b) { return a != a || b > a ? b : a; }
+#define fmaxf larger_number
+
+// Each step runs for all of a block's threads before the next. Shared memory starts as rubbish.
+template <class Body> auto run_block(const Body& body, unsigned threads, int) -> decltype(void(Body::STEPS)) {
+  struct Memory { typename Body::Shared shared; };
+  const auto memory = std::make_unique<Memory>();
+  memset(memory.get(), 0xA5, sizeof(Memory));
+  std::vector<typename Body::Kept> kept(threads);
+  for (int step = 0; step < Body::STEPS; ++step)
+    for (unsigned thread = 0; thread < threads; ++thread) body(step, blockIdx.x, thread, memory->shared, kept[thread]);
+}
+
+template <class Body> void run_block(const Body& body, unsigned threads, long) {
+  for (unsigned thread = 0; thread < threads; ++thread) body(blockIdx.x, thread);
+}
 
 inline cudaError_t next_status() { return ++runtime.calls == runtime.failing_call ? cudaErrorUnknown : cudaSuccess; }
 
@@ -28,16 +47,13 @@ inline cudaError_t enqueue(cudaStream_t stream) {
 }
 
 template <class Body>
-cudaError_t cudaLaunchKernel(void (*kernel)(Body), dim3 grid, dim3 block, void** parameters, size_t, cudaStream_t stream) {
+cudaError_t cudaLaunchKernel(void (*)(Body), dim3 grid, dim3 block, void** parameters, size_t, cudaStream_t stream) {
   if (const cudaError_t status = enqueue(stream)) return status;
   ++runtime.launches, runtime.launch_device = runtime.device;
   for (blockIdx.x = 0; blockIdx.x < grid.x; ++blockIdx.x) {
     // Of a grid too large for a test's time, only the ends run.
     if (grid.x > 1 << 16 && blockIdx.x == 4) blockIdx.x = grid.x - 4;
-    past_barrier = met_barrier = false;
-    do {
-      for (threadIdx.x = 0; threadIdx.x < block.x; ++threadIdx.x) kernel(*static_cast<Body*>(parameters[0]));
-    } while (met_barrier && (past_barrier = !past_barrier));
+    run_block(*static_cast<Body*>(parameters[0]), block.x, 0);
   }
   return cudaSuccess;
 }
