@@ -118,8 +118,9 @@ struct DenseJob {
 
   explicit DenseJob(const ConversionJob& job) : x(job.x), out(job.out), mailbox(job.mailbox), program(job.program) {
     Program& p = program;
-    if (p.count && p.scales_at[1] < p.count && p.stages[p.count - 1].shortcut == TO_BFLOAT16)
-      p.count -= out.is_bfloat16 = out.bits == 16 && keeps_nan(p.stages[p.count - 1].rule);
+    const Stage* last = p.count && p.scales_at[1] < p.count ? &p.stages[p.count - 1] : nullptr;
+    out.is_bfloat16 = last && last->shortcut == TO_BFLOAT16 && keeps_nan(last->rule);
+    p.count -= out.is_bfloat16;
     x.is_bfloat16 = p.count && x.bits == 16 && p.stages[0].action == SHIFT_LEFT && p.stages[0].decoder.shift == 16;
     if (!x.is_bfloat16) return;
     std::copy_n(job.program.stages + 1, --p.count, p.stages);

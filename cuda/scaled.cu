@@ -19,8 +19,13 @@ static Blocks strips(uint64_t count, uint64_t width) { return {1, 1, count, 1, w
 
 template <int RUN>
 cudaError_t convert_tiles(Task task, const Tiling& t, const ConversionJob& job, const Scales& s, cudaStream_t stream) {
-  if (t.are_columns) return launch(ConvertTiles<RUN, true>{task, t, DenseJob(job), s}, t.count * THREADS, stream);
-  return launch(ConvertTiles<RUN, false>{task, t, DenseJob(job), s}, t.count * THREADS, stream);
+  if (task == Task::quantize && t.rounds.value > 4 && t.count < 256) {  // too few to keep a GPU busy
+    const cudaError_t status = convert_tiles<RUN>(Task::choose, t, job, s, stream);
+    return status ? status : convert_tiles<RUN>(Task::use_stored, t, job, s, stream);
+  }
+  const uint64_t threads = t.count * (task == Task::use_stored ? t.rounds.value : 1) * THREADS;
+  if (t.are_columns) return launch(ConvertTiles<RUN, true>{task, t, DenseJob(job), s}, threads, stream);
+  return launch(ConvertTiles<RUN, false>{task, t, DenseJob(job), s}, threads, stream);
 }
 
 // By tiles, or else by the general kernels where the arrays or the blocks do not suit.

@@ -172,7 +172,8 @@ DTYPES_INLINE uint32_t round_floats(const Stage& stage, U (&v)[N], Random random
   const Rule& r = stage.rule;
   if constexpr (sizeof(U) == 4 && QUICK) {
     const auto all_finite = [&] { return for_all(sum_of_magnitudes(v) < INFINITY); };
-    if (stage.shortcut > BY_FLOATS && (keeps_nan(r) || all_finite()) && round_by_instruction(stage.shortcut, r, v))
+    const bool has_instruction = stage.shortcut && stage.shortcut != BY_FLOATS;
+    if (has_instruction && (keeps_nan(r) || all_finite()) && round_by_instruction(stage.shortcut, r, v))
       return 0;
     if (stage.action != CHECK_EXACT && all_finite()) {
       if (stage.shortcut) return round_by_adder(stage, v), 0;

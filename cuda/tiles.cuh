@@ -12,8 +12,8 @@ constexpr uint32_t ROUND_OF_RUNS = THREADS * RUNS, BLOCKS_A_THREAD = 2, TILE_BLO
 // A stack of matrices, cut into tiles. Widths count runs.
 struct Tiling {
   uint64_t count, rows, columns, blocks_down, blocks_across;
-  Divisor<uint32_t> tiles_down, tiles_across, width, block_width;
-  uint32_t height, rounds;
+  Divisor<uint32_t> tiles_down, tiles_across, width, block_width, rounds;
+  uint32_t height;
   uint32_t bands, band_blocks;  // a tile has so many rows of so many blocks, and more than one only if it is whole rows
   uint32_t group;               // so many neighbouring threads always lie in one block
   bool are_columns;             // the blocks, which then lie across a run
@@ -25,7 +25,7 @@ inline Tiling tile(Blocks b, uint32_t run) {
   if (b.block_rows == 1) b.down = b.rows *= b.matrices, b.matrices = 1;
   if (b.block_rows == 1 && b.columns % b.block_columns == 0)  // then all is one row
     b.columns *= b.rows, b.across *= b.rows, b.rows = b.down = 1;
-  if (b.columns % run || (are_columns ? b.block_rows == 1 : b.block_columns % run)) return {};
+  if (!b.columns || b.columns % run || (are_columns ? b.block_rows == 1 : b.block_columns % run)) return {};
 
   const uint64_t block_height = lesser(b.block_rows, b.rows), block_width = lesser(b.block_columns, b.columns) / run;
   uint64_t width = 8, band_blocks, bands = 1;
@@ -40,11 +40,12 @@ inline Tiling tile(Blocks b, uint32_t run) {
   }
   const uint64_t height = bands * block_height;
   const uint64_t down = divide_up(b.down, bands), across = divide_up(b.across, band_blocks);
-  const uint64_t count = b.matrices * down * across, reach = (height - 1) * (b.columns / run) + width * height;
-  if (count > INT32_MAX || reach > INT32_MAX / 2) return {};
+  const uint64_t count = b.matrices * down * across, rounds = divide_up(height * width, ROUND_OF_RUNS);
+  const uint64_t reach = (height - 1) * (b.columns / run) + width * height;
+  if (count * rounds > INT32_MAX || reach > INT32_MAX / 2) return {};
   return {count, b.rows, b.columns / run, b.down, b.across,
           divisor<uint32_t>(down), divisor<uint32_t>(across), divisor<uint32_t>(width), divisor<uint32_t>(block_width),
-          uint32_t(height), uint32_t(divide_up(height * width, ROUND_OF_RUNS)), uint32_t(bands), uint32_t(band_blocks),
+          divisor<uint32_t>(rounds), uint32_t(height), uint32_t(bands), uint32_t(band_blocks),
           uint32_t(lesser<uint64_t>(block_width & -block_width, WARP)), are_columns};
 }
 
@@ -65,7 +66,8 @@ DTYPES_INLINE Tile find_tile(const Tiling& t, uint32_t number) {
           within(t.blocks_down - band, t.bands) * within(t.blocks_across - block, t.band_blocks)};
 }
 
-enum class Task { scan, quantize, use_stored };
+// `quantize` is `choose` and `use_stored` in one. With stored scales, each round has a block of threads to itself.
+enum class Task { scan, choose, use_stored, quantize };
 
 template <int RUN, bool COLUMNS> struct ConvertTiles {
   static constexpr int STEPS = 4, RESIDENT = RUN == 4 ? 4 : 3, VALUES = RUNS * RUN;
@@ -76,6 +78,7 @@ template <int RUN, bool COLUMNS> struct ConvertTiles {
   };
   struct Kept {
     Tile tile;
+    uint32_t first_round;
     Places<RUN> places;
     uint32_t slots[RUNS];  // in `Shared`, of each run's first value
     uint32_t v[VALUES];
@@ -92,14 +95,16 @@ template <int RUN, bool COLUMNS> struct ConvertTiles {
 
   DTYPES_INLINE void operator()(int step, uint32_t block, uint32_t thread, Shared& shared, Kept& k) const {
     if (step == 0) {
-      k.tile = find_tile(tiling, block);
+      const bool is_split = task == Task::use_stored;
+      k.tile = find_tile(tiling, is_split ? block / tiling.rounds : block);
+      k.first_round = is_split ? block % tiling.rounds : 0;
       prepare(thread, shared);
     } else if (step == 1) {
       task == Task::use_stored ? read_scales(thread, shared, k) : measure(thread, shared, k);
     } else if (step == 2) {
-      if (task == Task::quantize) choose_scales(thread, shared, k.tile);
+      if (task == Task::choose || task == Task::quantize) choose_scales(thread, shared, k.tile);
       if (task == Task::scan && thread == 0) report(job.mailbox, {shared.above[0], shared.below[0]});
-    } else if (task != Task::scan) {
+    } else if (task == Task::use_stored || task == Task::quantize) {
       convert(thread, shared, k);
     }
   }
@@ -124,7 +129,7 @@ template <int RUN, bool COLUMNS> struct ConvertTiles {
         const bool is_inside = (is_one_row || row < k.tile.height) && column < k.tile.width;
         const uint32_t block = (t.bands > 1 ? row * t.band_blocks : 0) + column / t.block_width;
         k.places.offsets[i] = is_inside ? row * uint32_t(t.columns) + column : ABSENT;
-        k.slots[i] = COLUMNS ? thread % t.width : lesser(block, k.tile.blocks - 1);
+        k.slots[i] = COLUMNS ? lesser(thread % t.width, k.tile.width - 1) : lesser(block, k.tile.blocks - 1);
       }
     };
     !COLUMNS && t.height == 1 ? locate(true) : locate(false);
@@ -133,7 +138,7 @@ template <int RUN, bool COLUMNS> struct ConvertTiles {
 
   // It goes backward, and so leaves the first round in the registers.
   DTYPES_INLINE void measure(uint32_t thread, Shared& shared, Kept& k) const {
-    uint32_t round = tiling.rounds;
+    uint32_t round = tiling.rounds.value;
     KEEP_ROLLED do {
       load(--round, thread, k);
       read_as_floats(job.program, k.v);
@@ -166,7 +171,7 @@ template <int RUN, bool COLUMNS> struct ConvertTiles {
     if (count) move_items<false>(s.array, block, count, codes);
     if (count && s.rule.has_zero_point) move_items<false>(s.zero_points, block, count, zero_codes);
     const float global = read_global(s);
-    load(0, thread, k);
+    load(k.first_round, thread, k);
     KEEP_ROLLED for (int i = 0; i < count; ++i, advance(codes), advance(zero_codes))
       shared.scales[slot_of(i * THREADS + thread)] = scale_of(s, codes[0], zero_codes[0], global);
   }
@@ -182,7 +187,7 @@ template <int RUN, bool COLUMNS> struct ConvertTiles {
     int first_stage = task == Task::quantize ? job.program.scales_at[0] : 0;
     KEEP_ROLLED for (uint32_t round = 1;; ++round, first_stage = 0) {
       finish_runs(job, k.places, first_stage, k.v, apply);
-      if (round == tiling.rounds) return;
+      if (task == Task::use_stored || round == tiling.rounds.value) return;
       load(round, thread, k);
     }
   }

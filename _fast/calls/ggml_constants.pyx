@@ -90,6 +90,8 @@ cdef int set_pieces(BlockType* type, row) except -1:
         for first, count, fields in parts for field in fields for number in field.numbers if number < count
     ])
     type.span_bytes = SPAN // row.values * row.nbytes
+    if type.span_bytes > 4 * MOST_WORDS or len(pieces) > 3 * SPAN:
+        raise RuntimeError("A block type has more bits than there is room for. This is a fault in dtypes.")
     for index, (position, number, field) in enumerate(pieces):
         type.pieces[index] = Piece(number, (1 << field.width) - 1, field.place, position % 32)
         type.word_ends[position // 32] = index + 1

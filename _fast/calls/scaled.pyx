@@ -128,13 +128,14 @@ def quantize(
     cdef Backend backend = backend_of(view)
     parts.overflow = -1
     if backend.quantize(&call, view, weights, parts):
-        if parts.overflow >= 0:
+        index = backend.first_non_finite(view)
+        if index < 0:
             raise ValueError(
                 f"The block that starts at {element_name('x', parts.overflow, geometry.shape)} needs a scale beyond "
                 f"{scheme.scale_type}, in which {scheme.name} stores it. Scale x down, or use a scheme with more range."
             )
         raise ValueError(
-            f"{element_name('x', backend.first_non_finite(view), geometry.shape)} is NaN or Inf, which would "
+            f"{element_name('x', index, geometry.shape)} is NaN or Inf, which would "
             f"ruin a scale of {scheme.name}. Replace it, or use blocks with E8M0 scales, as in the MX schemes."
         )
     return [library.finish(array, True) for array in kept], geometry.form, None

@@ -150,6 +150,9 @@ def test_bad_values_are_named(name):
         ValueError, match=rf"x\[33, {300 - 300 % dt.scheme(name).block}\] needs a scale beyond"
     ):
         dt.quantize(x, name)
+    x[-1, -1] = np.nan  # which comes first, however far apart the two lie
+    with pytest.raises(ValueError, match="is NaN or Inf"):
+        dt.quantize(x, name)
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,8 @@ ctypedef struct GgmlLoops:
         const BlockType*, const char* blocks, size_t count, const float* outer, float* scales, float* offsets
     ) noexcept nogil
     void (*decode)(const BlockType*, const char* blocks, GroupScales, float* values, size_t n) noexcept nogil
-    # Reads up to a whole vector of spans. Returns the first value of a block whose scale would overflow, if any.
+    # Takes `count` values, but reads whole vectors of spans. Returns ALL_ENCODED, NOT_FINITE, or where the first
+    # block starts whose scale would overflow.
     Py_ssize_t (*encode)(
         const BlockType*, const char* x, int x_size, const char* weights, int weight_size, size_t count, Lanes*,
         char* blocks,

@@ -75,7 +75,9 @@ def test_shapes_and_axes(device, scheme, t):
         (128, (40, 576), 1),  # several rows to a tile, each with a short block
         (96, (2, 9000), 1),  # several tiles to a row
         ("channel", (3, 20_000), 1),  # several rounds to a tile
+        ("channel", (2, 40_000), 1),  # so many that choosing and converting are launched apart
         ("channel", (300, 72), 0),
+        ("channel", (1100, 72), 0),
         (2, (2, 5, 1032), 1),
         (32, (2, 70, 520), 1),
         ((128, 128), (2, 130, 264), -1),
@@ -191,6 +193,7 @@ def test_given_amax_and_scale_type(device):
 def test_empty_arrays(device, scheme):
     for shape in [(0, 32), (3, 0)]:
         compare(device, np.zeros(shape, np.float32), scheme)
+    compare(device, np.zeros((4, 32), np.float32)[:0], scheme)  # with the strides of a dense array
 
 
 @pytest.mark.parametrize("shape", [(1,), (40_000,), (40_001,)])
