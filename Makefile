@@ -112,7 +112,7 @@ gpu-check:
 	DTYPES_CUDA=required $(GPU_PYTHON) -m pip install --quiet --no-index --no-build-isolation --no-deps \
 	  -Cbuild-dir=build/gpu/cmake --target $(PYTHONPATH) .
 	$(GPU_PYTHON) -P -c "import dtypes; dtypes.cuda.memory_bandwidth(); assert dtypes.cuda.is_available()"
-	$(GPU_PYTHON) -P -m pytest tests/cuda/gpu
+	$(GPU_PYTHON) -P -m pytest tests/cuda/gpu tests/project/test_native.py::test_rounding_in_a_kernel_equals_pythons
 	PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --error-exitcode 1 --report-api-errors no \
 	  $(GPU_PYTHON) -P -m pytest -q tests/cuda/gpu/test_*_kernels.py -k "not every and not past_32_bits"
 	$(GPU_PYTHON) benchmarks/gpu.py

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from checks import CUSTOM, MODES, assert_codes, expected_codes, hard_array, options, run_python
+from checks import CUSTOM, IS_SANITIZED, MODES, assert_codes, expected_codes, hard_array, options, run_python
 from flags import FLAGS, floating_point_flags, needs_flags
 
 import dtypes as dt
@@ -86,7 +86,7 @@ assert (codes[0] == 0x00400000).all() and (codes[1] == 0x8040).all()
 @pytest.mark.parametrize("parent_is_converting", [False, True])
 def test_threads_survive_fork(parent_is_converting):
     """An alarm ends a child that hangs."""
-    if parent_is_converting and "libasan" in os.environ.get("LD_PRELOAD", ""):
+    if parent_is_converting and IS_SANITIZED:
         pytest.skip("AddressSanitizer's own allocator deadlocks in the child of a busy process")
     assert_script_passes(
         f"""
@@ -115,7 +115,7 @@ assert statuses == [0] * 8 and convert(), statuses
 
 
 def test_a_thread_with_a_small_stack():
-    if "libasan" in os.environ.get("LD_PRELOAD", ""):
+    if IS_SANITIZED:
         pytest.skip("AddressSanitizer makes every frame larger")
     assert_script_passes(
         """

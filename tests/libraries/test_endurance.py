@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from calls import CALLS, values
-from checks import run_python
+from checks import IS_SANITIZED, run_python
 from producers import Exporter
 
 import dtypes as dt
@@ -130,7 +130,7 @@ def growth(calls, adapt):
 
 
 needs_statistics = pytest.mark.skipif(
-    not hasattr(ctypes.CDLL(None), "mallinfo2") or "libasan" in os.environ.get("LD_PRELOAD", ""),
+    not hasattr(ctypes.CDLL(None), "mallinfo2") or IS_SANITIZED,
     reason="reads the statistics of glibc's malloc",
 )
 NOISE = 16 * 2**10

@@ -48,6 +48,7 @@ def native_rounding(probe, x, t, mode, saturate, on_device=False):
     pointers = [ctypes.c_void_p(array.ctypes.data) for array in (x, codes, values)]
     arguments = (x.itemsize, x.size, list(TYPES).index(t.name), MODES.index(mode), saturate, SEED, on_device)
     if probe.round_all(*pointers, *arguments):
+        assert not dt.cuda.is_available(), "the kernel failed"
         pytest.skip("needs a GPU")
     return codes, values
 

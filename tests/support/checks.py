@@ -174,6 +174,7 @@ def round_type(source, to):
     return next((t for t in candidates if holds(t, to)), None)
 
 
+IS_SANITIZED = "libasan" in os.environ.get("LD_PRELOAD", "")
 # The environment for compilers: nvcc crashes under a preloaded sanitizer.
 TOOLS = os.environ | {"LD_PRELOAD": ""}
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from checks import codes_of
+from checks import IS_SANITIZED, codes_of
 
 
 def unaligned(x):
@@ -46,6 +46,8 @@ def peak_growth(call):
     Path("/proc/self/clear_refs").write_text("5")
     before = peak()
     result = call()
+    if IS_SANITIZED:
+        pytest.skip("AddressSanitizer holds freed memory back")
     return peak() - before - (result.nbytes if result.base is None else 0)
 
 
