@@ -22,13 +22,13 @@ cdef inline Lanes32 load_bits(const char* x, size_t number, Source source) noexc
 
 cdef inline Floats steps_by_adder(Lanes32 magnitude, const Narrowing* how) noexcept nogil:
     """As in scaling.h. The sum's low half counts steps, and its high half binades."""
-    cdef Lanes32 binade = greater(magnitude & all[Lanes32](FLOAT_INFINITY), how.smallest_normal)
+    cdef Lanes32 binade = greater[Lanes32](magnitude & all[Lanes32](FLOAT_INFINITY), how.smallest_normal)
     return exact_product_plus(reinterpret[Floats, Lanes32](binade), how.offset, reinterpret[Floats, Lanes32](magnitude))
 
 
 cdef inline Lanes32 code_by_chance(Lanes32 magnitude, Lanes32 random, const Narrowing* how) noexcept nogil:
     """In steps, with 24 bits of fraction. Those carry if they exceed the top 24 random bits."""
-    cdef Lanes32 binade = greater(magnitude & all[Lanes32](FLOAT_INFINITY), how.smallest_normal)
+    cdef Lanes32 binade = greater[Lanes32](magnitude & all[Lanes32](FLOAT_INFINITY), how.smallest_normal)
     cdef Lanes32 steps = to_int32(reinterpret[Floats, Lanes32](magnitude - binade + how.rescale), True)
     return (steps + (~random >> 8) >> 24) + (binade >> 23 - how.mantissa_bits) - how.first_code
 
