@@ -37,7 +37,7 @@ def refuse_masks(x: Any) -> None:
 
 def as_unmasked(x: object, copy: bool | None = None) -> NDArray[Any]:
     refuse_masks(x)
-    array = np.asanyarray(x, copy=copy)
+    array = np.array(x, copy=copy, subok=True)
     if type(array) is np.ndarray:
         return array
     refuse_masks(array)  # as a netCDF variable gives
