@@ -3,14 +3,12 @@
 This file is not called cuda.py, which would hide NVIDIA's `cuda` package from torch.
 """
 
-import statistics
 import sys
-import timeit
 from functools import cache, partial
 from importlib.util import find_spec
 
 import torch
-from timing import Call, Rows, print_table, verdict
+from timing import Call, Rows, best_times, print_table, verdict
 
 import dtypes as dt
 from dtypes._fast.calls.keywords import ROUNDINGS
@@ -33,14 +31,12 @@ def normal(name: str) -> torch.Tensor:
 
 
 def seconds(call: Call, repeats: int = 10) -> float:
-    """The median of three batches, after one that is not counted."""
-
     def batch() -> None:
         for _ in range(repeats):
             call()
         torch.cuda.synchronize()
 
-    return statistics.median(timeit.repeat(batch, number=1, repeat=4)[1:]) / repeats
+    return best_times({"call": batch})["call"] / repeats
 
 
 @cache

@@ -6,9 +6,9 @@ from dtypes._fast.arrays.views cimport View
 
 import importlib
 import sys
+from functools import cache
 
 import numpy as np
-from functools import cache
 
 from dtypes._fast.arrays.dlpack import exported_view
 from dtypes._fast.arrays.numpy_arrays import from_view

@@ -126,7 +126,6 @@ def quantize(
     if call.rule.has_tensor_scale:
         parts.global_scale = new_view(others, holder, x, FLOAT32, ())
     cdef Backend backend = backend_of(view)
-    parts.overflow = -1
     if backend.quantize(&call, view, weights, parts):
         index = backend.first_non_finite(view)
         if index < 0:

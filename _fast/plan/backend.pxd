@@ -91,7 +91,7 @@ cdef class Parts:
     cdef View codes, scales, zero_points, global_scale  # the last two may be None
     cdef bint global_divides
     cdef View values  # for a round trip, which has no `codes`
-    cdef Py_ssize_t overflow  # after a rejection, the first value of a block whose scale is too large, or -1
+    cdef Py_ssize_t overflow  # after a rejection of finite values, the first of a block whose scale is too large
 
 
 cdef int make_plan(Plan*, const Conversion*, Abilities) except -1

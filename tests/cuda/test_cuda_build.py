@@ -45,6 +45,9 @@ def test_compiler_output(source, architecture, tmp_path):
         assert ("cvt.rn.satfinite.e4m3x2.f32" in kernel) == (architecture >= 89)
     # Any would change a result's last bit. Without `.rn`, a product may be fused with a sum.
     assert not re.findall(r"\S*(?:\.ftz|\.approx)\S*|mul\.f32", "".join(kernels))
+    # Only `divide` fuses, on purpose, and these kernels alone can reach it.
+    fusing = [kernel.split("(")[0] for kernel in kernels if "fma.rn.f32" in kernel]
+    assert all(re.search("ConvertTiles|StoredScales", name) for name in fusing), fusing
 
 
 def build_on_host(folder):

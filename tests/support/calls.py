@@ -27,6 +27,10 @@ def values(*shape):
     return np.random.default_rng(0).standard_normal(shape, np.float32) * 3
 
 
+def on_gpu(array):
+    return pytest.importorskip("torch").tensor(array, device="cuda")
+
+
 def assert_same(result, expected):
     """The same type, shape and bits, whatever the libraries."""
     result, expected = dt.as_numpy(result), dt.as_numpy(expected)

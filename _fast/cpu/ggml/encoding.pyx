@@ -4,7 +4,7 @@ from libc.string cimport memcpy, memset
 
 from dtypes._fast.cpu.ggml.decoding cimport DecoderScratch, Writer, open_writer, write_batch
 from dtypes._fast.cpu.isa cimport ggml_loops
-from dtypes._fast.cpu.loops.ggml_interface cimport ALL_ENCODED, GGML_BATCH, NOT_FINITE, Lanes
+from dtypes._fast.cpu.loops.ggml_interface cimport GGML_BATCH, Lanes
 from dtypes._fast.cpu.threads cimport run_tasks
 from dtypes._fast.cpu.values cimport Values, open_scalable, read_values, values_buffer_size
 from dtypes._fast.plan.ggml cimport BlockType
@@ -57,8 +57,8 @@ cdef bint encode_chunk(const void* erased, size_t number, char* memory) noexcept
             whole_vectors(weights + done * weight_size, n, weight_size, scratch.padded[1]) if weights else NULL,
             weight_size, n, &scratch.lanes, blocks,
         )
-        if beyond != ALL_ENCODED:
-            if job.overflow and beyond != NOT_FINITE:
+        if beyond >= 0:
+            if job.overflow:
                 job.overflow[0] = start + done + beyond
             return True
         if not codes:

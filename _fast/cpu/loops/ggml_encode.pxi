@@ -214,7 +214,7 @@ cdef Py_ssize_t encode_blocks(
     for part in range((count + width * SPAN - 1) // (width * SPAN)):
         first = part * width * SPAN
         if not fill_rows(x + first * x_size, x_size, lanes.rows):
-            return NOT_FINITE
+            return first
         if weights:
             fill_rows(weights + first * weight_size, weight_size, lanes.weights)
         largest = encode_lanes(type, lanes, True) if weights else encode_lanes(type, lanes, False)
@@ -224,4 +224,4 @@ cdef Py_ssize_t encode_blocks(
                     if lanes.rows[(LARGEST_ROW + number) * width + lane] > type.largest_float:
                         return first + lane * SPAN + number * type.group // type.values * type.values
         pack_blocks(type, lanes.rows, blocks + part * width * type.span_bytes)
-    return ALL_ENCODED
+    return -1

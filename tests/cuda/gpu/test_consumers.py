@@ -3,17 +3,13 @@
 import pickle
 
 import pytest
-from calls import E4M3, SCALED, assert_same, round_trip, values
+from calls import E4M3, SCALED, assert_same, on_gpu, round_trip, values
 
 import dtypes as dt
 
 if not dt.cuda.is_available():
     pytest.skip("no CUDA device", allow_module_level=True)
 torch = pytest.importorskip("torch")
-
-
-def on_gpu(array):
-    return torch.tensor(array, device="cuda")
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from calls import CALLS, E4M3, SCALED, assert_same, round_trip, values
+from calls import CALLS, E4M3, SCALED, assert_same, on_gpu, round_trip, values
 from producers import Exporter
 
 import dtypes as dt
@@ -24,10 +24,6 @@ def jax():
     if jax.default_backend() != "gpu":
         pytest.skip("JAX has no GPU")
     return jax
-
-
-def on_gpu(array):
-    return torch.tensor(array, device="cuda")
 
 
 @pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)

@@ -43,7 +43,7 @@ def test_a_call_is_captured_on_the_arrays_device_and_never_waits(name, x):
     runtime.capturing, runtime.contexts = 1, 0
     CALLS[name](x)
     assert runtime.contexts == 1 << DeviceArray.ordinal
-    assert runtime.launches >= 1
+    assert runtime.launches >= (1 if name == "dequantize" else 2)  # a ragged row takes one kernel there
     assert runtime.waits == 0
     assert (runtime.launch_device, runtime.device) == (DeviceArray.ordinal, 0)
 
